@@ -1,0 +1,35 @@
+"""The stage, camera and display interfaces, and the drivers for real instruments."""
+
+from benchlab.devices.bench import Bench, SystemClock, load_driver, make_clock, open_bench
+from benchlab.devices.interfaces import (
+    Camera,
+    Clock,
+    Device,
+    DeviceError,
+    Display,
+    Frame,
+    Setup,
+    SimulatedCamera,
+    Stage,
+    StageStatus,
+    Truth,
+)
+
+__all__ = [
+    "Bench",
+    "Camera",
+    "Clock",
+    "Device",
+    "DeviceError",
+    "Display",
+    "Frame",
+    "Setup",
+    "SimulatedCamera",
+    "Stage",
+    "StageStatus",
+    "SystemClock",
+    "Truth",
+    "load_driver",
+    "make_clock",
+    "open_bench",
+]

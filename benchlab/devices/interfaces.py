@@ -129,3 +129,5 @@ class Setup:
     """Puts a question to the operator, where there is one."""
     stages: Mapping[str, Stage] = field(default_factory=dict)
     display: Display | None = None
+    axis: str | None = None
+    """`x` or `z`, while a stage is being connected."""
