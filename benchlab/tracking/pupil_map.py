@@ -1,0 +1,56 @@
+"""From a network's pupil map to an ellipse."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from benchlab.measures import Ellipse, ellipse_from_moments
+
+_MIN_CELLS = 3
+_HAZE = 0.03  # a sigmoid never quite reaches 0 or 1
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+
+
+def ellipse_from_map(shares: NDArray[np.float32], cell_px: float = 2) -> tuple[Ellipse | None, float]:
+    """The ellipse of the strongest blob in a map of how much of each cell lies inside the pupil.
+
+    Parameters
+    ----------
+    shares
+        (h, w), from 0 to 1.
+    cell_px
+        The side of a cell in the image's pixels.
+
+    Returns
+    -------
+    ellipse
+        In the image's pixels, or None where there is no blob.
+    crispness
+        From 0 to 1: the blob's area over that of the ellipse with its moments, times its share of all
+        blobs. A lone, sharp ellipse gives nearly 1; a haze, a crescent or a rival blob gives less.
+    """
+    count, labels, boxes, _ = cv2.connectedComponentsWithStats((shares > 0.5).view(np.uint8))
+    if count == 1:
+        return None, 0.0
+    areas = boxes[1:, cv2.CC_STAT_AREA]
+    largest = 1 + int(areas.argmax())
+    x, y, width, height, cells = boxes[largest].tolist()
+    if cells < _MIN_CELLS:
+        return None, 0.0
+    left, top = max(x - 2, 0), max(y - 2, 0)
+    window = np.s_[top : y + height + 2, left : x + width + 2]
+    with_rim = cv2.dilate((labels[window] == largest).view(np.uint8), _NEIGHBOURS, iterations=2)
+    moments = cv2.moments(np.clip((shares[window] - _HAZE) / (1 - 2 * _HAZE), 0, 1) * with_rim)
+    area = moments["m00"]
+    sxx, sxy, syy = (moments[name] / area for name in ("mu20", "mu11", "mu02"))
+    # Cells and soft edges add the same variance to both axes but keep the area, which tells how much.
+    area_variance = area / (4 * math.pi)
+    blur = (sxx + syy) / 2 - math.hypot((sxx - syy) / 2, sxy, area_variance)
+    ellipse = ellipse_from_moments(
+        (left + moments["m10"] / area + 0.5) * cell_px - 0.5,
+        (top + moments["m01"] / area + 0.5) * cell_px - 0.5,
+        *(cell_px**2 * variance for variance in (sxx - blur, sxy, syy - blur)),
+    )
+    return ellipse, area_variance / (area_variance + max(blur - 1 / 12, 0)) * cells / int(areas.sum())
