@@ -1,0 +1,127 @@
+"""CSV files as spreadsheets save them: any usual separator, a title above the header, empty rows."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from benchlab.errors import InputError
+from benchlab.study.reading import MAX_FILE_BYTES, R, build_record, key_of, plain_types, read_bytes, suggest
+from benchlab.study.yaml_tree import Node
+
+MAX_ROWS = 50_000
+_HEADER_WITHIN_LINES = 50
+_NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "-"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A CSV file's cells, as text."""
+
+    path: Path
+    separator: str
+    columns: list[str]
+    """The field that each column holds, or '' for none."""
+    top: list[list[str]]
+    """Every row down to the header."""
+    rows: list[tuple[int, list[str]]]
+    """The line number and cells of each row below it that is not empty."""
+
+    def records(self, record_type: type[R]) -> list[R]:
+        types = {name: plain_types(info.annotation) for name, info in record_type.model_fields.items()}
+        records = []
+        for line, cells in self.rows:
+            entries = {
+                name: Node(self._value(cell.strip(), types[name]), line)
+                for name, cell in zip(self.columns, cells, strict=False)
+                if name
+            }
+            records.append(build_record(Node(entries, line), record_type, self.path))
+        return records
+
+    def _value(self, cell: str, types: tuple[Any, ...]) -> str | None:
+        if not cell or (str not in types and cell.lower() in _NO_VALUE):
+            return None
+        # Outside a semicolon file, 1,234 may be a thousand; it is left to be refused.
+        decimal_comma = self.separator == ";" or not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell)
+        return cell.replace(",", ".") if float in types and decimal_comma else cell
+
+
+def read_rows(
+    path: Path, record_type: type[R], *, other_columns: bool = False, limit: int = MAX_FILE_BYTES
+) -> list[R]:
+    """One record for each row of a CSV file whose header names the record's fields.
+
+    Columns that are no field are errors, unless `other_columns` lets them be ignored.
+    """
+    return read_table(path, record_type, other_columns=other_columns, limit=limit).records(record_type)
+
+
+def read_table(
+    path: Path, record_type: type[BaseModel], *, other_columns: bool = False, limit: int = MAX_FILE_BYTES
+) -> Table:
+    """Find the header and the rows, without validating any cell."""
+    try:
+        text = read_bytes(path, limit).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it again as 'CSV UTF-8'.") from None
+    names = {key_of(name): name for name in record_type.model_fields}
+    lines = io.StringIO(text, newline="").readlines()
+    if len(lines) > MAX_ROWS:
+        raise InputError(f"{path} has more than {MAX_ROWS:,} lines, which is the limit.")
+    try:
+        separator, start = _find_header(lines[:_HEADER_WITHIN_LINES], names, path)
+        top = [_split(line, separator) for line in lines[: start + 1]]
+    except csv.Error as error:
+        raise InputError(f"{path}: not valid CSV: {error}.") from None
+    columns = [names.get(key_of(cell), "") for cell in top[-1]]
+    for index, (name, cell) in enumerate(zip(columns, top[-1], strict=True)):
+        if cell.strip() and not name and not other_columns:
+            advice = suggest(cell, names.values())
+            raise InputError(f"{path}, line {start + 1}: unknown column {cell[:60]!r}. {advice}")
+        if name and name in columns[:index]:
+            raise InputError(f"{path}, line {start + 1}: the column {name!r} is repeated. Keep one of them.")
+    rows = _read_body(lines, start + 1, separator, path)
+    for line, cells in rows:
+        for index, cell in enumerate(cells):
+            if cell.strip() and (index >= len(columns) or not (columns[index] or other_columns)):
+                raise InputError(
+                    f"{path}, line {line}: {cell[:60]!r} is under no heading. Name its column, or put "
+                    f'"double quotes" round a cell that holds {separator!r}.'
+                )
+    return Table(path, separator, columns, top, rows)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+
+def _find_header(lines: list[str], names: dict[str, str], path: Path) -> tuple[str, int]:
+    """The separator and line that together name the most fields."""
+    matches = {
+        (separator, index): len(names.keys() & {key_of(cell) for cell in _split(line, separator)})
+        for index, line in enumerate(lines)
+        for separator in ",;\t|"
+    }
+    if not any(matches.values()):
+        raise InputError(f"{path} has no header row. Add one that names columns from: {', '.join(names)}.")
+    return max(matches, key=matches.__getitem__)
+
+
+def _read_body(lines: list[str], start: int, separator: str, path: Path) -> list[tuple[int, list[str]]]:
+    # Strict, so that a quote left open cannot swallow the rows below it.
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = [], start + 1
+    try:
+        for cells in reader:
+            filled = [cell for cell in cells if cell.strip()]
+            if filled and not (len(filled) == 1 and filled[0].startswith("#")):
+                rows.append((line, cells))
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: not valid CSV: {error}. Check its quotes.") from None
+    return rows
