@@ -154,7 +154,7 @@ class LensProfile(Record):
         if file_sha256(path) != array.sha256:
             raise InputError(
                 f"{path} has changed since lens '{self.name}' was made from it. "
-                "Put the old file back, or make a new lens with `benchlab lens new` or `benchlab lens measure`."
+                "Put the old file back, or make the lens again with `benchlab lens new` or `lens measure`."
             )
         return path
 
