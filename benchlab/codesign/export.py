@@ -1,0 +1,92 @@
+"""Networks to ONNX files, and back again for fine-tuning."""
+
+import io
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchlab.codesign.architecture import Architecture
+from benchlab.codesign.loop import seeded
+from benchlab.codesign.network import EyeNet, Outputs
+from benchlab.errors import InputError
+from benchlab.files import replacing
+from benchlab.tracking.model import ModelInfo, load_graph
+
+_ARCHITECTURE_KEY = "benchlab.architecture"
+
+
+class _Published(nn.Module):
+    """The network as the tracker meets it: with probabilities, not logits."""
+
+    def __init__(self, network: EyeNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        pupil, anchor, visible, depth, skin = self.network(image)
+        return pupil.sigmoid(), anchor, visible.sigmoid(), depth, skin.sigmoid()
+
+
+def to_onnx(network: EyeNet, shape_px: tuple[int, int]) -> onnx.ModelProto:
+    """The float graph for one image of this many rows and columns."""
+    plain = EyeNet(network.architecture)
+    plain.load_state_dict(network.state_dict())
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter keeps the weights' names and needs no further package. It warns that it is
+        # the older of two, that shapes become constants, and that images are normalised one by one.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
+        warnings.filterwarnings("ignore", ".*instance_norm")
+        torch.onnx.export(
+            _Published(plain).eval(),
+            (torch.zeros(1, 1, *shape_px),),
+            file,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=Outputs._fields,
+            opset_version=17,
+            dynamo=False,
+        )
+    graph = onnx.load_model_from_string(file.getvalue())
+    onnx.helper.set_model_props(graph, {_ARCHITECTURE_KEY: network.architecture.model_dump_json()})
+    return graph
+
+
+def save_model(network: EyeNet, info: ModelInfo, path: Path) -> None:
+    """Write a lens's model, whole or not at all."""
+    graph = to_onnx(network, info.shape_px)
+    info.stamp(graph)
+    with replacing(path) as temporary:
+        temporary.write_bytes(graph.SerializeToString())
+
+
+def load_network(path: Path) -> EyeNet:
+    """The network of a graph that `to_onnx` made."""
+    model = load_graph(path)
+    arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "Identity" and node.input[0] in arrays:  # equal weights are stored once
+            arrays[node.output[0]] = arrays[node.input[0]]
+    try:
+        described = {entry.key: entry.value for entry in model.metadata_props}[_ARCHITECTURE_KEY]
+        with torch.device("meta"):
+            network = EyeNet(Architecture.model_validate_json(described))
+        weights = {name: torch.tensor(arrays[f"network.{name}"]) for name in network.state_dict()}
+        network.load_state_dict(weights, assign=True)
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"{path}: this model was not made by `benchlab train`, so training cannot start from it. "
+            "Name another with --start, such as --start codesigned."
+        ) from error
+    return network
+
+
+def mmacs_of(architecture: Architecture, shape_px: tuple[int, int]) -> float:
+    """What `count_mmacs` would find in the exported graph, without exporting it."""
+    with seeded(0), torch.no_grad(), FlopCounterMode(display=False) as counter:
+        EyeNet(architecture)(torch.zeros(1, 1, *shape_px))
+    return counter.get_total_flops() / 2e6
