@@ -15,20 +15,15 @@ Image = NDArray[np.float32]
 
 
 class Crop:
-    """The window of a raw frame that a lens's model reads: its field of view, round the lens's axis.
+    """The window of a raw frame that a lens's model reads: its field of view, round the lens's axis."""
 
-    A left eye is mirrored, so that a model only ever sees right eyes.
-    """
-
-    def __init__(
-        self, raw_shape: tuple[int, ...], sensor: SensorGeometry, lens: LensProfile, mirror: bool = False
-    ) -> None:
+    def __init__(self, raw_shape: tuple[int, ...], sensor: SensorGeometry, lens: LensProfile) -> None:
         if len(raw_shape) != 2:
             raise InputError(f"A frame must be one grey image, rows by columns, not of shape {raw_shape}.")
         self.raw_shape = raw_shape
         self._full_scale = sensor.full_scale
         self._shape = np.array(lens.shape_px)
-        self._flipped = np.array([sensor.flip_y, sensor.flip_x != mirror])
+        self._flipped = np.array([sensor.flip_y, sensor.flip_x])
         whole = np.array(raw_shape)
         centre = (whole - 1) / 2 if sensor.centre_px is None else np.array(sensor.centre_px[::-1])
         binning = lens.pitch_um / sensor.pitch_um
@@ -66,7 +61,7 @@ class Crop:
         )
 
 
-def crop_and_bin(raw: ArrayLike, sensor: SensorGeometry, lens: LensProfile, eye: str = "right") -> Image:
-    """A raw frame as the lens's model reads it: `lens.shape_px`, from 0 to 1, an unflipped right eye."""
+def crop_and_bin(raw: ArrayLike, sensor: SensorGeometry, lens: LensProfile) -> Image:
+    """A raw frame as the lens's model reads it: `lens.shape_px`, from 0 to 1, unflipped."""
     frame = np.asarray(raw)
-    return Crop(frame.shape, sensor, lens, mirror=eye == "left").apply(frame)
+    return Crop(frame.shape, sensor, lens).apply(frame)

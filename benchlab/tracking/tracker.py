@@ -86,7 +86,6 @@ class Tracker:
         self._network = Network(lens)
         height, width = lens.shape_px
         self._pinhole = Pinhole(lens.focal_px, (width - 1) / 2, (height - 1) / 2)
-        self._side = -1.0 if eye == "left" else 1.0  # a left eye is tracked as its mirror image
         self._crop: Crop | None = None
         self._methods: dict[Method, NetworkMethod | RefinedMethod] = {}
         self._calibration: tuple[list[Observation], Vector] | None = None
@@ -153,7 +152,6 @@ class Tracker:
                 f"targets_deg must be {len(observations)} rows, one for each frame, of azimuth and "
                 f"elevation within ±90°. Its shape is {targets.shape}."
             )
-        targets[:, 0] *= self._side
         network = NetworkMethod(self._pinhole, self.tilt_deg, observations, targets)
         methods: dict[Method, NetworkMethod | RefinedMethod] = {"network": network}
         if self.method == "refined":
@@ -173,7 +171,7 @@ class Tracker:
         """The first half of `track`: one pass of the network, which both methods can share."""
         raw = np.asarray(image)
         if self._crop is None or raw.shape != self._crop.raw_shape:
-            self._crop = Crop(raw.shape, self.sensor, self.lens, mirror=self.eye == "left")
+            self._crop = Crop(raw.shape, self.sensor, self.lens)
         return self._network.observe(self._crop.apply(raw))
 
     def estimate(self, observation: Observation, method: str | None = None) -> Estimate:
@@ -185,19 +183,17 @@ class Tracker:
         found = solver.estimate(observation)
         if found is None:
             return Estimate(False, pupil)
-        (x_mm, y_mm, z_mm), (azimuth_deg, elevation_deg) = (values.tolist() for values in found)
-        return Estimate(
-            True, pupil, (self._side * x_mm, y_mm, z_mm), (self._side * azimuth_deg, elevation_deg)
-        )
+        slip_mm, gaze_deg = found
+        return Estimate(True, pupil, tuple(slip_mm.tolist()), tuple(gaze_deg.tolist()))
 
     def gaze_with_slip(self, observation: Observation, slip_mm: ArrayLike) -> tuple[float, float]:
         """The gaze that `refined` would give if it took the slip to be `slip_mm`. This is for ablations."""
         solver = self._solver("refined")
         if observation.pupil is None:
             return math.nan, math.nan
-        pose = Pose(np.asarray(slip_mm, np.float64) * [self._side, 1, 1])
+        pose = Pose(np.asarray(slip_mm, np.float64))
         azimuth_deg, elevation_deg = solver.gaze_map(solver.eye.solve(observation.pupil, pose)).tolist()
-        return self._side * azimuth_deg, elevation_deg
+        return azimuth_deg, elevation_deg
 
     def _solver(self, method: str | None) -> NetworkMethod | RefinedMethod:
         name = _known(method or self.method)
