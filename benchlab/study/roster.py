@@ -1,6 +1,5 @@
 """The roster file, in YAML or CSV: reading it, and changing one entry while the rest stays as typed."""
 
-import csv
 import io
 import re
 import unicodedata
@@ -19,7 +18,7 @@ from benchlab.files import write_text
 from benchlab.study.reading import build_record, dump_yaml, read_bytes, read_record, suggest, write_record
 from benchlab.study.record import Record
 from benchlab.study.subjects import FileName, Subject
-from benchlab.study.table import read_table
+from benchlab.study.table import from_cell, read_table, write_rows
 from benchlab.study.yaml_tree import Node, parse_yaml
 
 WITHDRAWALS_FILE = "withdrawn.yaml"
@@ -197,7 +196,7 @@ def _is_heading_comment(line: str, indent: str) -> bool:
 
 def _put_row(path: Path, index: int, subject: Subject | None) -> None:
     table = read_table(path, Subject)
-    rows = [cells for _, cells in table.rows]
+    rows = [[from_cell(cell) for cell in cells] for _, cells in table.rows]
     if subject is None:
         del rows[index]
     else:
@@ -205,6 +204,4 @@ def _put_row(path: Path, index: int, subject: Subject | None) -> None:
         added = [name for name in values if name not in table.columns]
         table.top[-1].extend(added)
         rows[index : index + 1] = [[str(values.get(name, "")) for name in table.columns + added]]
-    text = io.StringIO()
-    csv.writer(text, delimiter=table.separator).writerows(table.top + rows)
-    write_text(path, "\ufeff" + text.getvalue())  # Excel needs the mark to read UTF-8
+    write_rows(path, table.top + rows, table.separator)

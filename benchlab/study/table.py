@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 from pydantic import BaseModel
 
 from benchlab.errors import InputError
+from benchlab.files import write_text
 from benchlab.study.reading import MAX_FILE_BYTES, R, build_record, key_of, plain_types, read_bytes, suggest
 from benchlab.study.yaml_tree import Node
 
 MAX_ROWS = 50_000
 _HEADER_WITHIN_LINES = 50
+_FORMULA = re.compile(r"['\s]*([=@]|[-+](?![\d.,]*$))")
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "-"}
 
 
@@ -36,7 +39,7 @@ class Table:
         records = []
         for line, cells in self.rows:
             entries = {
-                name: Node(self._value(cell.strip(), types[name]), line)
+                name: Node(self._value(from_cell(cell.strip()), types[name]), line)
                 for name, cell in zip(self.columns, cells, strict=False)
                 if name
             }
@@ -94,6 +97,28 @@ def read_table(
                     f'"double quotes" round a cell that holds {separator!r}.'
                 )
     return Table(path, separator, columns, top, rows)
+
+
+def write_rows(path: Path, rows: Sequence[Sequence[object]], separator: str = ",") -> None:
+    """Replace a CSV file, atomically, by one that `read_table` and spreadsheets both read as it is meant."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(
+        [as_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    content = "\ufeff" + text.getvalue()  # Excel needs the mark to read UTF-8
+    if content.count("\n") > MAX_ROWS:
+        raise InputError(f"{path} would have more than {MAX_ROWS:,} lines, which is the limit.")
+    write_text(path, content)
+
+
+def as_cell(text: str) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_cell(cell: str) -> str:
+    """The text that `as_cell` was given."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def _split(line: str, separator: str) -> list[str]:
