@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -138,7 +137,7 @@ class Labels:
                 self._check_frame(label.frame, f"{self.path}, line {line}")
                 if labels.setdefault((label.frame, label.labeller), label) != label:
                     raise InputError(
-                        f"{self.path}, line {line}: {label.labeller} labels frame {label.frame} twice. Keep one."
+                        f"{self.path}, line {line}: {label.labeller} labels this frame twice. Keep one."
                     )
         self._labels, self._content = labels, content
 
