@@ -1,7 +1,7 @@
 """`benchlab render`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,6 +14,10 @@ app = typer.Typer()
 def render(
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The folder to write, or to carry on in.")],
     frames: Annotated[int, typer.Option(min=1, max=10_000_000, help="How many frames, at least.")] = 1024,
+    kind: Annotated[
+        Literal["lens", "photos"],
+        typer.Option(help="Scenes for a lens on the bench, or any camera's view, for `benchlab pupil`."),
+    ] = "lens",
     seed: SeedOption = 0,
     samples: Annotated[int, typer.Option(min=1, max=4096, help="Paths a pixel.")] = 1,
     bounces: Annotated[int, typer.Option(min=0, max=16, help="0 is direct light, without noise.")] = 0,
@@ -24,7 +28,7 @@ def render(
     from benchlab.batch import open_executor
     from benchlab.datasets.rendered import SetRecipe, render_set
 
-    recipe = SetRecipe(seed=seed, samples=samples, bounces=bounces)
+    recipe = SetRecipe(kind=kind, seed=seed, samples=samples, bounces=bounces)
     with open_executor(scheduler, workers) as executor, progress_bars() as progress:
         rendered = render_set(out, frames, recipe, executor, progress)
     typer.echo(f"{out} holds {len(rendered)} simulated frames.")

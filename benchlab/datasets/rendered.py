@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from pydantic import Field, ValidationError
 
 from benchlab.batch import run_jobs
-from benchlab.datasets.scenes import lens_scenes, subject_rng
+from benchlab.datasets.scenes import PHOTO_SIDE_PX, lens_scenes, photo_scenes, subject_rng
 from benchlab.errors import InputError
 from benchlab.files import replacing, write_text
 from benchlab.progress import Progress, silent
-from benchlab.rendering import SCENE_VIEW, Part, View, render
+from benchlab.rendering import SCENE_VIEW, Part, Scene, View, render
 from benchlab.study.record import Record
 
 SHARD_FRAMES = 64
@@ -27,7 +27,7 @@ class SetRecipe(Record):
     """What decides every pixel of a set. The number of frames does not, so a set can grow."""
 
     format_version: Literal[1] = 1
-    kind: Literal["lens"] = "lens"
+    kind: Literal["lens", "photos"] = "lens"
     seed: int = Field(0, ge=0)
     samples: int = Field(1, ge=1, le=4096)
     bounces: int = Field(0, ge=0, le=16)
@@ -35,11 +35,17 @@ class SetRecipe(Record):
     @property
     def group_size(self) -> int:
         """Consecutive frames that show one subject."""
-        return 4
+        return 4 if self.kind == "lens" else 2
 
     @property
-    def view(self) -> View:
-        return SCENE_VIEW
+    def shape_px(self) -> tuple[int, int]:
+        return (SCENE_VIEW.height, SCENE_VIEW.width) if self.kind == "lens" else (PHOTO_SIDE_PX,) * 2
+
+    def shots(self, subject: int) -> list[tuple[Scene, View]]:
+        rng = subject_rng(self.seed, subject)
+        if self.kind == "photos":
+            return photo_scenes(rng, self.group_size)
+        return [(scene, SCENE_VIEW) for scene in lens_scenes(rng, self.group_size)]
 
 
 def render_set(
@@ -65,12 +71,12 @@ def render_set(
 
 
 class RenderedSet:
-    """The frames of a set, up to its first missing shard. Labels are in the pixels of `view`."""
+    """The frames of a set, up to its first missing shard. Labels are in the pixels of its images."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder)
         self.recipe = _read_recipe(self.folder)
-        self.group_size, self.view = self.recipe.group_size, self.recipe.view
+        self.group_size = self.recipe.group_size
         self._shard_count = 0
         while _shard_path(self.folder, self._shard_count).exists():
             self._shard_count += 1
@@ -85,7 +91,7 @@ class RenderedSet:
         the whole pupil, even when hidden. `anchor` (B, 3) is a pixel and a distance in mm. The rest are
         `gaze_deg` (B, 2), `slip_mm` (B, 3), `tilt_deg` (B, 3), `visible_share`, `left` and `subject` (B,).
         """
-        frame_type = _frame_type(self.view)
+        frame_type = _frame_type(self.recipe.shape_px)
         frames = np.empty(len(indices), frame_type)
         for place, index in enumerate(indices):
             number, row = divmod(int(index), SHARD_FRAMES)
@@ -100,8 +106,7 @@ class RenderedSet:
         return arrays
 
 
-def _frame_type(view: View) -> np.dtype[np.void]:
-    image = (view.height, view.width)
+def _frame_type(image: tuple[int, int]) -> np.dtype[np.void]:
     return np.dtype(
         [
             ("radiance", "<u2", image),
@@ -120,12 +125,11 @@ def _frame_type(view: View) -> np.dtype[np.void]:
 
 
 def _render_shard(recipe: SetRecipe, number: int) -> NDArray[np.void]:
-    shard = np.zeros(SHARD_FRAMES, _frame_type(recipe.view))
+    shard = np.zeros(SHARD_FRAMES, _frame_type(recipe.shape_px))
     for first in range(0, SHARD_FRAMES, recipe.group_size):
         subject = (number * SHARD_FRAMES + first) // recipe.group_size
-        scenes = lens_scenes(subject_rng(recipe.seed, subject), recipe.group_size)
-        for row, scene in enumerate(scenes, start=first):
-            image = render(scene, recipe.view, recipe.samples, recipe.bounces, number * SHARD_FRAMES + row)
+        for row, (scene, view) in enumerate(recipe.shots(subject), start=first):
+            image = render(scene, view, recipe.samples, recipe.bounces, number * SHARD_FRAMES + row)
             shard[row] = (
                 np.clip(image.radiance * 2**14 + 0.5, 0, 65535),
                 np.clip((image.depth_mm - _NEAREST_MM) / _DEPTH_STEP_MM + 0.5, 0, 255),

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -57,13 +57,19 @@ class Expression:
     deformation_mm: tuple[float, ...] = (0.0,) * (2 * _DEFORMATION_TERMS)
     """Weights of a smooth displacement field, 3 × 3 terms for x and then for y."""
 
+    SIZE: ClassVar[int] = 2 * _DEFORMATION_TERMS + 2
+
     @classmethod
-    def draw(cls, face: Face, rng: np.random.Generator) -> "Expression":
-        """Skin moves by 0.05 mm (RMS on each axis) at hardness 0, and by 0.2 mm at hardness 1."""
+    def of(cls, face: Face, normals: NDArray[np.float64]) -> "Expression":
+        """From `SIZE` unit normals. Skin moves by 0.05 mm RMS an axis at hardness 0, and 0.2 mm at 1."""
         lid_sd_mm = 0.15 + 0.35 * face.hardness
         skin_sd_mm = 0.05 + 0.15 * face.hardness
-        weights_mm = rng.normal(0, skin_sd_mm, 2 * _DEFORMATION_TERMS)
-        return cls(rng.normal(0, lid_sd_mm), rng.normal(0, lid_sd_mm / 2), tuple(weights_mm.tolist()))
+        *weights, upper, lower = normals.tolist()
+        return cls(lid_sd_mm * upper, lid_sd_mm / 2 * lower, tuple(skin_sd_mm * w for w in weights))
+
+    @classmethod
+    def draw(cls, face: Face, rng: np.random.Generator) -> "Expression":
+        return cls.of(face, rng.standard_normal(cls.SIZE))
 
 
 @dataclass(frozen=True)
