@@ -60,6 +60,7 @@ def build_skin(scene: Scene) -> Skin:
     past_bag = _arch_mm(lids, u, lids.lower_mm) - v - 4.5
     skin += beside * lids.fold_mm * np.tanh(past_crease / 0.6) * np.exp(-np.square(past_crease / 4)) * 0.6
     skin -= beside * lids.bag_mm * np.exp(-np.square(past_bag / 1.3))
+    skin = np.maximum(skin, globe + 0.5)  # no crease cuts through to the eye
 
     # The margin rounds off from the lid's outer face down to the globe.
     caruncle = 0.9 * np.exp(-np.square((u - lids.nasal_corner_mm[0] - 2.2) / 1.3))
