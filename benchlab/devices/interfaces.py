@@ -112,6 +112,9 @@ class SimulatedCamera(Camera):
 class Display(Device):
     """The screen that the subject looks at."""
 
+    on_stop: Callable[[], None] | None = None
+    """Called, from any thread, when Escape is pressed on the screen or its window is closed."""
+
     @abstractmethod
     def show_target(self, target_deg: tuple[float, float] | None) -> float:
         """Show a target in this direction from the tracked eye, or none. Returns when it appeared."""

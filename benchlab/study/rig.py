@@ -106,10 +106,10 @@ class StageConfig(Record):
     driver: str = VIRTUAL
     serial: SerialNumber | None = None
     port: str | None = None
-    """Where to look first. A USB controller is found by its serial number wherever it is."""
+    """Where to look if no USB port carries `serial` or `usb_serial`."""
+    usb_serial: SerialNumber | None = None
+    """The serial number of the USB port or adapter, where it is not the stage's own."""
     baud: PositiveInt | None = None
-    address: int = Field(default=1, ge=1, le=99)
-    """The device's place in a Zaber chain."""
     axis: int = Field(default=1, ge=1, le=9)
     """The axis of a controller that has several."""
     counts_per_mm: PositiveFloat | None = None
@@ -214,6 +214,9 @@ class VirtualConfig(Record):
     """Room light, in units of the lamp."""
     brightness: PositiveFloat = 1.0
     diameter_error_nm: NonNegativeFloat = 0.0
+    spacing_error_um: float = 0.0
+    """How much farther from the sensor the lens sits than designed."""
+    wavelength_shift_nm: float = 0.0
     realtime: bool = False
 
 
