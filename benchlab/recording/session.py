@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import h5py
 import numpy as np
@@ -25,6 +25,7 @@ from benchlab.recording.header import (
 from benchlab.recording.layout import parse_name
 from benchlab.study import CameraSettings, LensProfile, Protocol, Rig, State
 from benchlab.study.lens import LENS_FOLDER
+from benchlab.study.rig import VIRTUAL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +40,14 @@ _BLOCK_BYTES = 2**20
 
 @contextmanager
 def _reading(path: Path) -> Iterator[h5py.File]:
+    with _naming_faults(path), h5py.File(path, "r") as file:
+        yield file
+
+
+@contextmanager
+def _naming_faults(path: Path) -> Iterator[None]:
     try:
-        with h5py.File(path, "r") as file:
-            yield file
+        yield
     except FileNotFoundError:
         raise InputError(
             f"There is no session {path}. Sessions are sessions/SUBJECT/LENS_run-01.h5."
@@ -78,12 +84,21 @@ def _read_json(file: h5py.File, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Images:
-    """A session's N×H×W pixels, read when indexed. It indexes like an array, and keeps no file open."""
+    """A session's N×H×W pixels, read when indexed. It indexes like an array."""
 
     path: Path
     shape: tuple[int, int, int]
     dtype: np.dtype[Any]
+    _held: list[h5py.Dataset] = field(default_factory=list, repr=False, compare=False)
     ndim = 3
+
+    def hold(self) -> None:
+        """Keep the file open until `release`. Windows cannot replace or delete it meanwhile."""
+        with _naming_faults(self.path):
+            self._held.append(h5py.File(self.path, "r")["frames/image"])
+
+    def release(self) -> None:
+        self._held.pop().file.close()
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -111,8 +126,12 @@ class Images:
         if not indices.size:
             return
         most = max(1, _BLOCK_BYTES // (self.shape[1] * self.shape[2] * self.dtype.itemsize))
-        with _reading(self.path) as file:
-            dataset = file["frames/image"]
+        with _naming_faults(self.path), ExitStack() as opened:
+            dataset = (
+                self._held[0]
+                if self._held
+                else opened.enter_context(h5py.File(self.path, "r"))["frames/image"]
+            )
             for run in np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1):
                 for start in range(run[0], run[-1] + 1, most):
                     yield from dataset[start : min(start + most, run[-1] + 1)]
@@ -132,7 +151,10 @@ class Images:
 
 @dataclass(frozen=True)
 class Session:
-    """One subject's recording with one lens. Get it from `open_session`."""
+    """One subject's recording with one lens. Get it from `open_session`.
+
+    It needs no closing. Within a `with` block its file stays open, which makes single frames quicker to read.
+    """
 
     path: Path
     subject: str
@@ -170,6 +192,18 @@ class Session:
         import pandas as pd
 
         return pd.DataFrame(self.columns).rename_axis("frame")
+
+    def __enter__(self) -> Self:
+        self.images.hold()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.images.release()
+
+    @property
+    def rendered(self) -> bool:
+        """Whether the images show nobody. A real camera on virtual stages is simulated, but not rendered."""
+        return self.simulated and self.rig.camera.driver == VIRTUAL
 
     @property
     def eye(self) -> str:

@@ -16,7 +16,7 @@ from benchlab.errors import InputError
 from benchlab.files import write_text
 from benchlab.study import roster
 from benchlab.study.analysis import Analysis
-from benchlab.study.lens import LensProfile
+from benchlab.study.lens import LENS_FOLDER, LensProfile
 from benchlab.study.ordering import balanced_order
 from benchlab.study.protocol import Protocol
 from benchlab.study.reading import read_record, suggest
@@ -25,6 +25,7 @@ from benchlab.study.rig import Rig
 from benchlab.study.roster import Roster, folded
 from benchlab.study.starter import SHIPPED_LENSES, read_lens, shipped_file, starter_dir
 from benchlab.study.subjects import Subject, check_file_name
+from benchlab.study.yaml_edit import put_item
 
 _STUDY_TEMPLATE = """\
 # Files are named from this folder. `benchlab check` validates them all.
@@ -74,7 +75,7 @@ class Study:
                 )
         rig_path = _locate(folder, "rig", settings.rig, "instruments")
         protocol_path = _locate(folder, "protocol", settings.protocol, "protocols")
-        return cls(
+        study = cls(
             folder=folder,
             roster=people,
             rig=read_record(rig_path, Rig),
@@ -85,6 +86,29 @@ class Study:
             seed=settings.seed,
             analysis=settings.analysis,
         )
+        study._check_names()
+        return study
+
+    def _check_names(self) -> None:
+        """A misspelt name would silently leave a subject in, or a lens on the wrong exposure."""
+        recorded = list(self.sessions_dir.glob("*/*_run-*.h5"))
+        lenses = {*self.lenses, *(path.stem.rpartition("_run-")[0] for path in recorded)}
+        shelved = {path.stem for path in (self.folder / LENS_FOLDER).glob("*.yaml")}
+        subjects = {entry.id for entry in self.subjects} | {entry.id for entry in self.roster.withdrawn}
+        subjects |= {path.parent.name for path in recorded}
+        where = f"{self.folder / 'study.yaml'}: analysis"
+        primary = self.analysis.primary.model_dump(include={"lens", "against"}, exclude_defaults=True)
+        mentions = [(f"{where}.primary.{key}", name, lenses) for key, name in primary.items()]
+        mentions += [
+            (f"{self.rig_path}: camera.lenses", name, lenses | shelved) for name in self.rig.camera.lenses
+        ]
+        for exclusion in self.analysis.exclusions:
+            mentions.append((f"{where}.exclusions", exclusion.subject, subjects))
+            if exclusion.lens is not None:
+                mentions.append((f"{where}.exclusions", exclusion.lens, lenses))
+        for place, name, known in mentions:
+            if name not in known:
+                raise InputError(f"{place}: this study has no {name!r}. {suggest(name, sorted(known))}")
 
     @classmethod
     def create(
@@ -172,6 +196,19 @@ def study_folder(folder: str | os.PathLike[str]) -> Path:
     return path
 
 
+def drop_exclusions(folder: Path, subject_id: str) -> None:
+    """Remove from `study.yaml` the exclusions of this subject, whose reasons are about them."""
+    path = folder / "study.yaml"
+    with roster.editing(folder):
+        settings = read_record(path, StudyFile)
+        kept = list(settings.analysis.exclusions)
+        for index in reversed(range(len(kept))):
+            if kept[index].subject == subject_id:
+                del kept[index]
+                wanted = settings.replace(analysis=settings.analysis.replace(exclusions=kept))
+                put_item(path, ["analysis", "exclusions"], index, None, wanted)
+
+
 @contextmanager
 def study_lock(folder: Path) -> Iterator[None]:
     """Keep other benchlabs from recording into, or erasing from, a study. The lock dies with its process."""
@@ -204,7 +241,7 @@ def _locate(folder: Path, key: str, entry: str, usual_folder: str) -> Path:
 def _read_lenses(folder: Path, entries: Sequence[str]) -> dict[str, LensProfile]:
     lenses: dict[str, LensProfile] = {}
     for entry in entries:
-        path = _locate(folder, "lenses", entry, "instruments/lenses")
+        path = _locate(folder, "lenses", entry, LENS_FOLDER.as_posix())
         lens = read_lens(path)
         try:
             check_file_name(lens.name)

@@ -24,6 +24,7 @@ class Node:
     value: "str | list[Node] | dict[str, Node] | None"
     line: int
     quoted: bool = False
+    last_line: int = 0
     key_lines: dict[str, int] = field(default_factory=dict)
     size: int = 1
     height: int = 0
@@ -52,6 +53,11 @@ def parse_yaml(text: str | bytes, source: object) -> Node:
     return documents[0] if documents else Node({}, 1)
 
 
+def _last_line(event: yaml.Event) -> int:
+    assert event.end_mark is not None
+    return event.end_mark.line + (event.end_mark.column > 0)
+
+
 class _Builder:
     def __init__(self, events: Iterator[yaml.Event], source: object) -> None:
         self._events, self._source = events, source
@@ -75,12 +81,15 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             empty = not event.style and event.value in ("", "~", "null", "Null", "NULL")
             node = Node(None if empty else event.value, line, quoted=bool(event.style))
+            node.last_line = _last_line(event)
         else:
             children = []
             while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
                 children.append(self.build(child, depth + 1))
             is_list = isinstance(event, yaml.SequenceStartEvent)
             node = Node(children, line) if is_list else self._mapping(children, line)
+            in_brackets = getattr(event, "flow_style", False)
+            node.last_line = _last_line(child) if in_brackets else max(item.last_line for item in children)
             node.size = self._count - count_before
             node.height = 1 + max((item.height for item in children), default=0)
         if event.anchor:
