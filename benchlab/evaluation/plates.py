@@ -1,0 +1,113 @@
+"""Which figures a report has, with their captions, and drawing them on the workers."""
+
+import operator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from benchlab.batch import run_jobs
+from benchlab.errors import BenchlabError
+from benchlab.evaluation import figures, sweeps
+from benchlab.evaluation.montage import montage
+from benchlab.evaluation.prose import counted
+from benchlab.evaluation.results import Results
+from benchlab.evaluation.style import figure_files
+from benchlab.progress import Progress
+
+_BOTH = "Above, the network method; below, the refined method."
+_BARS = "Means over subjects, with 95% intervals."
+_CAPTIONS: dict[Callable[[Results], Figure], str] = {
+    figures.per_subject: (
+        f"Each subject's measures, joined across lenses. Black bars are means with 95% intervals. {_BOTH}"
+    ),
+    figures.slip: (
+        "Left, predicted against actual slip, with the line of equality in grey. Right, gaze error against "
+        f"slip. Lenses are drawn slightly apart. {_BARS} {_BOTH}"
+    ),
+    figures.target_map: (
+        "Gaze error at each screen target (+). Each lens has one marker, whose area is its mean error over "
+        f"subjects. {_BOTH}"
+    ),
+    figures.cost: f"Gaze error against the network's cost, with the network and refined methods. {_BARS}",
+}
+
+
+class Plate(NamedTuple):
+    """A figure to draw. It need not be drawn again until its `key` changes."""
+
+    draw: Callable[[], Figure]
+    caption: str
+    key: str
+
+
+def plan_plates(results: Results, simulations: bool, key: str) -> dict[str, Plate]:
+    """The report's figures by name, the slowest first. `key` changes with the results."""
+    plates = _optics_plates(results) if simulations else {}
+    if not results.pooled_lenses:
+        return plates
+    if simulations or len(results.examples):
+        draw = partial(montage, results, training_rows=2 * simulations)
+        plates["montage"] = Plate(draw, _montage_caption(results, simulations), key)
+    origin = "Simulated. " if results.simulated else ""
+    for figure, caption in _CAPTIONS.items():
+        plates[figure.__name__] = Plate(partial(figure, results), origin + caption, key)
+    if simulations and (subjects := len(sweeps.sweep_jobs(results))):
+        caption = (
+            f"Simulated. {counted(subjects, 'subject')} of this study, calibrated in the rig's own light on "
+            f"{len(sweeps.CALIBRATION_TARGETS)} targets, then tested with open eyes on "
+            f"{len(sweeps.TEST_TARGETS)} targets in each condition. Exposure shortens as ambient light "
+            f"rises. Sunlight behind a band-pass filter is taken as ten times the lamp. {_BARS} {_BOTH}"
+        )
+        plates["sweeps"] = Plate(partial(sweeps.sweeps, results), caption, key)
+    return plates
+
+
+def _optics_plates(results: Results) -> dict[str, Plate]:
+    return {}
+
+
+def _montage_caption(results: Results, simulations: bool) -> str:
+    caption = "Above, rendered training scenes before any lens (simulated). " if simulations else ""
+    if len(results.examples):
+        frames, truth = ("simulated", "true") if results.simulated else ("captured", "labelled")
+        caption += (
+            f"For each lens, {frames} frames with the predicted pupil (red; the same for the network and "
+            f"refined methods) over the {truth} one (green). The first has the lowest IoU or, without "
+            "labels, the network method's largest gaze error. The rest are a seeded sample from each "
+            "subject in turn. Each image is scaled to its own brightest pixels. "
+        )
+    pooled = results.pooled_sessions[["session", "subject"]].to_numpy()
+    if hidden := {subject for name, subject in pooled if not results.jobs[name].shows_images}:
+        caption += f"Left out: {counted(len(hidden), 'subject')} whose share_images is not set."
+    return caption.strip()
+
+
+def draw_plates(
+    results: Results, plates: dict[str, Plate], executor: Executor | None, progress: Progress
+) -> Iterator[tuple[str, dict[str, bytes] | str]]:
+    """Yield each figure's name with its files by format, or with why it could not be drawn."""
+    due = [job for job in sweeps.sweep_jobs(results) if job.lenses_due()] if "sweeps" in plates else []
+    # The sweeps' figure waits for their simulations, which share the workers with the other figures.
+    later = {"sweeps": plates["sweeps"]} if due else {}
+    first: list[Callable[[], object]] = [partial(_simulate, job) for job in due]
+    first += [partial(_draw, name, plate) for name, plate in plates.items() if name not in later]
+    second: list[Callable[[], object]] = [partial(_draw, name, plate) for name, plate in later.items()]
+    for jobs, task in ((first, "Drawing figures"), (second, "Drawing the sweeps")):
+        if jobs:
+            yield from (done for _, done in run_jobs(operator.call, jobs, executor, task, progress) if done)
+
+
+def _simulate(job: sweeps.SweepJob) -> None:
+    with suppress(BenchlabError):  # drawing the figure meets the error again, and reports it
+        sweeps.run_sweep(job)
+
+
+def _draw(name: str, plate: Plate) -> tuple[str, dict[str, bytes] | str]:
+    try:
+        return name, figure_files(plate.draw())
+    except BenchlabError as error:
+        return name, str(error)
