@@ -102,6 +102,8 @@ class LensProfile(Record):
         The pixels that the model reads: their pitch, and their rows and columns.
     model
         The name of a shipped model, or a path that ends in .onnx.
+    folds
+        Further models, each fine-tuned without some subjects, so that each has one that never saw them.
     folder
         Where relative paths start. It is never saved: whoever reads a profile sets it, with `at`.
     """
@@ -109,6 +111,7 @@ class LensProfile(Record):
     name: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)
     description: str = ""
     model: str = Field(min_length=1)
+    folds: tuple[str, ...] = ()
     pitch_um: float = Field(18.0, ge=0.5, le=200)
     shape_px: tuple[_Side, _Side] = (128, 192)
     sensor: Sensor = Field(default_factory=Sensor)
@@ -142,9 +145,15 @@ class LensProfile(Record):
 
     @property
     def model_path(self) -> Path:
-        if self.model.lower().endswith(".onnx"):
-            return self._locate(self.model)
-        return MODELS_DIR / f"{self.model}.onnx"
+        return self.model_paths[0]
+
+    @property
+    def model_paths(self) -> tuple[Path, ...]:
+        """The model, then the folds."""
+        return tuple(
+            self._locate(model) if model.lower().endswith(".onnx") else MODELS_DIR / f"{model}.onnx"
+            for model in (self.model, *self.folds)
+        )
 
     def array_path(self, array: ArrayFile) -> Path:
         """The path of the phase map or PSF stack, once its content is seen to be unchanged."""
