@@ -63,7 +63,7 @@ def train_photo_model(
 
 
 def _batch(rendered: RenderedSet, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-    """Images, pupils and visible shares. Each photograph is seen as the finder sees it: whole and close up."""
+    """Images, pupils and visible shares. As in the finder, each photograph is seen whole and close up."""
     frames = rendered.batch(rng.integers(len(rendered), size=_BATCH // 2))
     images, pupils, shares = [], [], []
     for radiance, part, pupil, share in zip(

@@ -71,7 +71,7 @@ def _lit_unevenly(image: Image, rng: np.random.Generator) -> Image:
 
 
 def _reflect(image: Image, part: NDArray[np.uint8], pupil: Ellipse, rng: np.random.Generator) -> None:
-    """Add glints, windows mirrored in the cornea, wet spots, and haze on spectacles. The image's mean is 1."""
+    """Add glints, windows mirrored in the cornea, wet spots, and haze on spectacles. The mean is 1."""
     size_px = min(pupil.major, 0.3 * image.shape[1])
     on_eye = (part >= Part.CORNER.value).astype(np.float32)
     if rng.random() < 0.4:

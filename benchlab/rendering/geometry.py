@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numba import njit
 
 from benchlab.rendering.scene import Vector
@@ -74,9 +75,14 @@ def refract(direction: Vector, normal: Vector, index_ratio: float) -> tuple[Vect
 @kernel
 def scatter(normal: Vector, first: float, second: float) -> Vector:
     """A cosine-weighted direction about a normal, from two uniform numbers."""
-    z = 1 - 2 * first
-    radius, angle = math.sqrt(max(1 - z * z, 0.0)), 2 * math.pi * second
-    return unit(along((radius * math.cos(angle), radius * math.sin(angle), z), normal, 1.0001))
+    x, y, z = normal
+    sign = math.copysign(1.0, z)
+    shear = -1 / (sign + z)
+    tangent = (1 + sign * x * x * shear, sign * x * y * shear, -sign * x)
+    other = (x * y * shear, sign + y * y * shear, -y)
+    radius, angle = math.sqrt(first), np.float32(2 * math.pi * second)
+    sideways = along(scaled(tangent, radius * math.cos(angle)), other, radius * math.sin(angle))
+    return along(sideways, normal, math.sqrt(1 - first))
 
 
 @kernel
@@ -108,6 +114,7 @@ def skin_distance(
 ) -> float:
     """March a ray from `start_mm` to the skin, whose highest point is `top_mm`. Gives up at `limit_mm`."""
     before_mm, before_gap, distance = start_mm, -1.0, start_mm
+    stride = 0.0 if start_mm else 0.9  # light that leaves a surface needs less care the further it has gone
     for _ in range(200):
         point = along(origin, direction, distance)
         gap = point[2] - skin_height(height, point[0], point[1])
@@ -129,5 +136,5 @@ def skin_distance(
         if escaped or distance > limit_mm or max(abs(point[0]), abs(point[1])) > _REACH_MM:
             break
         before_mm, before_gap = distance, gap
-        distance += 0.7 * gap + 0.25
+        distance += 0.7 * gap + 0.25 + stride * distance
     return MISS_MM

@@ -116,28 +116,36 @@ def trace_image(
     """Fill the last three arrays. No surface is nearer than `start_mm`, which has a value per 4×4 pixels."""
     for row in range(radiance.shape[0]):
         for column in range(radiance.shape[1]):
-            pixel_key = _hash(seed * 0x9E3779B1 + row * radiance.shape[1] + column)
+            nearest_mm = float(start_mm[row // 4, column // 4])
+            direction, axial = _ray(camera, float(column), float(row))
+            hit = _intersect(world, camera.position, direction, nearest_mm)
+            depth_mm[row, column] = min(hit.distance_mm + hit.behind_mm, 200.0) * axial
+            part[row, column] = hit.part
+            key = _hash(seed * 0x9E3779B1 + row * radiance.shape[1] + column)
             total = 0.0
             for sample in range(samples):
-                # The first sample is at the pixel's centre, and gives its labels.
-                x = column + (0.5 + sample * 0.7548776662) % 1 - 0.5
-                y = row + (0.5 + sample * 0.5698402910) % 1 - 0.5
-                ray = along(along(camera.corner, camera.right, x), camera.down, y)
-                axial = 1 / math.sqrt(dot(ray, ray))
-                direction = scaled(ray, axial)
-                hit = _intersect(world, camera.position, direction, float(start_mm[row // 4, column // 4]))
-                if sample == 0:
-                    depth_mm[row, column] = min(hit.distance_mm + hit.behind_mm, 200.0) * axial
-                    part[row, column] = hit.part
+                if samples > 1:
+                    x = column + _fraction((key & 0xFFFF) / 65536 + sample * 0.7548776662) - 0.5
+                    y = row + _fraction((key >> 16) / 65536 + sample * 0.5698402910) - 0.5
+                    direction, _ = _ray(camera, x, y)
+                    hit = _intersect(world, camera.position, direction, nearest_mm)
                 if hit.part == NOTHING:
                     total += world.ambient
                 elif bounces == 0:
-                    total += _direct_light(
-                        world, hit, along(camera.position, direction, hit.distance_mm), direction
-                    )
+                    total += _direct_light(world, hit, camera.position, direction)
                 else:
-                    total += _path_light(world, hit, camera.position, direction, bounces, pixel_key, sample)
+                    total += _path_light(
+                        world, hit, camera.position, direction, bounces, key, sample, samples
+                    )
             radiance[row, column] = total / samples
+
+
+@kernel
+def _ray(camera: Pinhole, x_px: float, y_px: float) -> tuple[Vector, float]:
+    """The direction through a pixel, and its cosine with the camera's axis."""
+    ray = along(along(camera.corner, camera.right, x_px), camera.down, y_px)
+    axial = 1 / math.sqrt(dot(ray, ray))
+    return scaled(ray, axial), axial
 
 
 @kernel
@@ -145,9 +153,7 @@ def trace_distances(world: World, camera: Pinhole, distance_mm: Field) -> None:
     """Fill in the distance to the outer surface at the middle of each block of 4×4 pixels."""
     for row in range(distance_mm.shape[0]):
         for column in range(distance_mm.shape[1]):
-            ray = unit(
-                along(along(camera.corner, camera.right, 4 * column + 1.5), camera.down, 4 * row + 1.5)
-            )
+            ray, _ = _ray(camera, 4 * column + 1.5, 4 * row + 1.5)
             eye_mm = min(_eye_distances(world, camera.position, ray))
             start_mm = max((camera.position[2] - world.top_mm) / max(-ray[2], 0.1), 0.0)
             skin_mm = skin_distance(world.height, world.top_mm, camera.position, ray, start_mm, eye_mm)
@@ -221,8 +227,9 @@ def _iris_albedo(world: World, x_mm: float, y_mm: float) -> tuple[float, bool]:
 
 
 @kernel
-def _direct_light(world: World, hit: Hit, outer: Vector, direction: Vector) -> float:
+def _direct_light(world: World, hit: Hit, origin: Vector, direction: Vector) -> float:
     """Lamps with soft shadows, and a smooth stand-in for sky, bounces and light under the skin."""
+    outer = along(origin, direction, hit.distance_mm)
     matt, gloss = world.ambient * hit.scattered, 0.0
     for lamp in range(world.lamps.shape[0]):
         toward, level = _lamp(world, lamp, outer)
@@ -240,7 +247,14 @@ def _direct_light(world: World, hit: Hit, outer: Vector, direction: Vector) -> f
 
 @kernel
 def _path_light(
-    world: World, hit: Hit, origin: Vector, direction: Vector, bounces: int, pixel_key: int, sample: int
+    world: World,
+    hit: Hit,
+    origin: Vector,
+    direction: Vector,
+    bounces: int,
+    pixel_key: int,
+    sample: int,
+    samples: int,
 ) -> float:
     total, weight, key = 0.0, 1.0, pixel_key
     for bounce in range(bounces + 1):
@@ -255,11 +269,11 @@ def _path_light(
                 )
         if bounce == bounces:
             break
-        # Each bounce has its own shifted Kronecker sequence, which covers directions more evenly than chance.
+        # Each bounce has its own shifted lattice, which covers directions more evenly than chance.
         key = _hash(key)
-        first = ((key & 0x7FF) / 2048 + sample * 0.6180339887) % 1
-        second = (((key >> 11) & 0x7FF) / 2048 + sample * 0.4142135624) % 1
-        choice = ((key >> 22) / 1024 + sample * 0.7320508076) % 1
+        first = _fraction((key & 0x7FF) / 2048 + sample * (1 / samples if bounce == 0 else 0.4142135624))
+        second = _fraction(((key >> 11) & 0x7FF) / 2048 + sample * 0.6180339887)
+        choice = _fraction((key >> 22) / 1024 + sample * 0.7320508076)
         matt = hit.albedo * (1 - hit.mirror)
         weight *= matt + hit.mirror
         if choice * (matt + hit.mirror) < hit.mirror:
@@ -326,6 +340,11 @@ def _texel(texture: Field, row: float, column: float) -> float:
     top, bottom = texture[i & last_row], texture[(i + 1) & last_row]
     left, right = j & last_column, (j + 1) & last_column
     return blend(top[left], top[right], bottom[left], bottom[right], row - i, column - j)
+
+
+@kernel
+def _fraction(x: float) -> float:
+    return x - np.floor(x)
 
 
 @kernel
