@@ -1,6 +1,7 @@
 """A study: one folder that holds its settings, subjects, sessions and reports."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +34,7 @@ rig: instruments/virtual.yaml
 protocol: protocols/{protocol}.yaml
 lenses:
 {lenses}
-seed: {seed}  # fixes the order of targets, and the virtual subjects
+seed: {seed}  # fixes the order of targets; virtual subjects come from the seed in the rig file
 """
 
 
@@ -58,6 +59,7 @@ class Study:
     protocol: Protocol
     protocol_path: Path
     lenses: dict[str, LensProfile]
+    lens_paths: dict[str, Path]
     seed: int
     analysis: Analysis
 
@@ -75,6 +77,8 @@ class Study:
                 )
         rig_path = _locate(folder, "rig", settings.rig, "instruments")
         protocol_path = _locate(folder, "protocol", settings.protocol, "protocols")
+        lens_paths = [_locate(folder, "lenses", entry, LENS_FOLDER.as_posix()) for entry in settings.lenses]
+        lenses = _read_lenses(lens_paths)
         study = cls(
             folder=folder,
             roster=people,
@@ -82,7 +86,8 @@ class Study:
             rig_path=rig_path,
             protocol=read_record(protocol_path, Protocol),
             protocol_path=protocol_path,
-            lenses=_read_lenses(folder, settings.lenses),
+            lenses=lenses,
+            lens_paths=dict(zip(lenses, lens_paths, strict=True)),
             seed=settings.seed,
             analysis=settings.analysis,
         )
@@ -137,6 +142,8 @@ class Study:
             shutil.copyfile(starter_dir() / "subjects.example.yaml", folder / "subjects.yaml")
         else:
             roster.write_roster(folder / "subjects.yaml", subjects)
+        rig_path = folder / "instruments" / "virtual.yaml"
+        write_text(rig_path, re.sub(r"\bseed: 0\b", f"seed: {seed}", rig_path.read_text(encoding="utf-8")))
         lenses = "\n".join(f"  - instruments/lenses/{name}.yaml" for name in SHIPPED_LENSES)
         write_text(folder / "study.yaml", _STUDY_TEMPLATE.format(protocol=protocol, lenses=lenses, seed=seed))
         return cls.open(folder)
@@ -238,10 +245,9 @@ def _locate(folder: Path, key: str, entry: str, usual_folder: str) -> Path:
     raise InputError(f"{folder / 'study.yaml'}: {key}: there is no file {entry[:200]!r}. {advice}")
 
 
-def _read_lenses(folder: Path, entries: Sequence[str]) -> dict[str, LensProfile]:
+def _read_lenses(paths: Sequence[Path]) -> dict[str, LensProfile]:
     lenses: dict[str, LensProfile] = {}
-    for entry in entries:
-        path = _locate(folder, "lenses", entry, LENS_FOLDER.as_posix())
+    for path in paths:
         lens = read_lens(path)
         try:
             check_file_name(lens.name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import yaml
@@ -39,7 +39,19 @@ def dump_yaml(value: Any) -> str:
     """JSON values as YAML, in the given order."""
     flat = isinstance(value, dict) and not any(isinstance(item, dict | list) for item in value.values())
     style = False if flat else None
-    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=style, width=110)
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=style, width=110
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML would leave 008 and 1e3 bare, and would lose line breaks other than \n.
+        style = '"' if not text.isprintable() else "'" if _NUMBER.fullmatch(text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -103,20 +115,32 @@ def _item_types(types: tuple[Any, ...], index: int) -> Iterator[Any]:
             yield from plain_types(items[min(index, len(items) - 1)])
 
 
+@dataclass(frozen=True)
+class _NoNumber:
+    """Text where a number belongs. Given the text itself, pydantic would read `1_5` as 15."""
+
+    text: str
+
+
 def _scalar(text: str, quoted: bool, types: tuple[Any, ...]) -> Any:
     for choices in (get_args(kind) for kind in types if get_origin(kind) is Literal):
         for choice in choices:
             if isinstance(choice, str) and key_of(choice) == key_of(text):
                 return choice
     numeric = int in types or float in types
-    if quoted or Path in types or bool in types or (str in types and not numeric):
+    if (
+        Path in types
+        or bool in types
+        or (str in types and (quoted or not numeric))
+        or (quoted and not numeric)
+    ):
         return text
     number = text.strip().replace("−", "-")
     if _NUMBER.fullmatch(number):
         return int(number) if number.lstrip("+-").isdigit() else float(number)
-    if not numeric and text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    return text
+    if numeric:
+        return text if str in types else _NoNumber(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
 
 
 @dataclass
@@ -154,8 +178,9 @@ class _Reader:
                     f"{self.path}, line {line}: {key!r} is repeated from line {first}. Keep one."
                 )
             self.lines[*where, name] = line
-            if item.value is None and name in fields and type(None) not in fields[name]:
-                continue  # left blank: the default applies, or it is reported as missing
+            # What is left blank has its default, except that a forgotten number must not pass for one.
+            if item.value is None and name in fields and not {NoneType, int, float} & {*fields[name]}:
+                continue
             item_types = fields.get(name) or tuple(_item_types(types, 1))
             converted[name] = self.convert(item, item_types, (*where, name))
         return converted
@@ -180,8 +205,10 @@ class _Reader:
             message = "should be lines of 'key: value'"
         elif kind in ("tuple_type", "list_type"):
             message = "should be a list, as in [a, b]"
-        elif kind in ("float_parsing", "int_parsing"):
-            message = f"{str(value)[:60]!r} is not a number. Write it with a point and no unit, as in 1.5"
+        elif isinstance(value, _NoNumber):
+            message = f"{value.text[:60]!r} is not a number. Write it with a point and no unit, as in 1.5"
+        elif value is None:
+            message = "is blank. Give it a value, or remove it"
         elif kind != "value_error" and isinstance(value, str | int | float):
             message += f", not {repr(value)[:60]}"
         name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part[:60]}" for part in where)

@@ -166,6 +166,8 @@ def _put_row(path: Path, index: int, subject: Subject | None) -> None:
         del rows[index]
     else:
         values = _given(subject)
+        if table.separator == ";" and "age" in values:  # a spreadsheet there would take 31.5 for a date
+            values["age"] = str(values["age"]).replace(".", ",")
         added = [name for name in values if name not in table.columns]
         table.top[-1].extend(added)
         rows[index : index + 1] = [[str(values.get(name, "")) for name in table.columns + added]]

@@ -37,9 +37,8 @@ def _warnings(study: Study) -> list[str]:
     if not study.subjects:
         warnings.append(f"{study.roster.path.name} lists no subjects yet.")
     for lens in study.lenses.values():
-        for path in lens.model_paths:
-            if not path.is_file():
-                warnings.append(f"The lens {lens.name} has no model at {path}. `benchlab train` makes one.")
+        if not lens.model_path.is_file():
+            warnings.append(f"The lens {lens.name} lacks its model, {lens.model_path}. See `benchlab train`.")
     return warnings
 
 
