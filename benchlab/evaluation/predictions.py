@@ -59,13 +59,13 @@ def predict(session: Session, lens: LensProfile) -> dict[str, Any]:
 
     # Calibration frames are never scored for gaze, but they may be labelled, so their pupils are kept.
     rows = {
-        frame: _pupil(tracker._raw_pupil(observation))
+        frame: _pupil(tracker.pupil_of(observation))
         for frame, observation in zip(calibration.index, observations, strict=True)
     }
     given_slips_mm = _given_slips_mm(session, calibration, test) if "refined" in methods else {}
     for place, (frame, image) in enumerate(zip(test.index, session.images.each(test.index), strict=True)):
         observation = tracker.observe(image)
-        row = rows[frame] = _pupil(tracker._raw_pupil(observation))
+        row = rows[frame] = _pupil(tracker.pupil_of(observation))
         for method in METHODS:
             estimate = tracker.estimate(observation, method) if method in methods else Estimate(False)
             row |= zip((f"{method}_slip_{axis}_mm" for axis in "xyz"), estimate.slip_mm, strict=True)

@@ -165,7 +165,7 @@ class Tracker:
 
     def find_pupil(self, image: ArrayLike) -> Ellipse | None:
         """The pupil in a raw frame's pixels, or None. This needs no calibration."""
-        return self._raw_pupil(self.observe(image))
+        return self.pupil_of(self.observe(image))
 
     def observe(self, image: ArrayLike) -> Observation:
         """The first half of `track`: one pass of the network, which both methods can share."""
@@ -174,10 +174,14 @@ class Tracker:
             self._crop = Crop(raw.shape, self.sensor, self.lens)
         return self._network.observe(self._crop.apply(raw))
 
+    def pupil_of(self, observation: Observation) -> Ellipse | None:
+        """An observation's pupil in the raw frame's pixels. This needs no calibration."""
+        return self._crop.to_raw(observation.pupil) if self._crop and observation.pupil else None
+
     def estimate(self, observation: Observation, method: str | None = None) -> Estimate:
         """The second half of `track`, by this tracker's own method or by the other."""
         solver = self._solver(method)
-        pupil = self._raw_pupil(observation)
+        pupil = self.pupil_of(observation)
         if pupil is None:
             return Estimate(False)
         found = solver.estimate(observation)
@@ -204,9 +208,6 @@ class Tracker:
             assert isinstance(network, NetworkMethod)
             self._methods[name] = RefinedMethod(network, *self._calibration)
         return self._methods[name]
-
-    def _raw_pupil(self, observation: Observation) -> Ellipse | None:
-        return self._crop.to_raw(observation.pupil) if self._crop and observation.pupil else None
 
 
 def _known(method: str) -> Method:
