@@ -2,14 +2,16 @@
 
 from benchlab.acquisition import events
 from benchlab.acquisition.capture import capture_target
-from benchlab.acquisition.checks import consent_obstacles, move_obstacles, obstacles
+from benchlab.acquisition.checks import consent_obstacles, obstacles
 from benchlab.acquisition.direction import direction_check_passed, record_direction_check
 from benchlab.acquisition.exposure import ExposureMeter, exposure_used_s, light_obstacles
 from benchlab.acquisition.motion import Motion, Stopped
 from benchlab.acquisition.operator import Operator, Question
 from benchlab.acquisition.runner import Reviewer, Runner
-from benchlab.acquisition.seating import Seating, default_seating, forget_seating, load_seating, save_seating
+from benchlab.acquisition.seating import forget_seating, load_seating, save_seating
 from benchlab.acquisition.session import connect, record_session
+from benchlab.study.feasibility import move_obstacles
+from benchlab.study.seating import Seating, default_seating
 
 __all__ = [
     "ExposureMeter",

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from benchlab.acquisition.events import FrameTaken, Listener, Notice
+from benchlab.acquisition.events import FrameTaken, Listener, Notice, TargetShown
 from benchlab.acquisition.motion import Motion
 from benchlab.acquisition.resuming import Ledger
-from benchlab.acquisition.seating import Pair
 from benchlab.devices import Bench, DeviceError, Frame
 from benchlab.errors import RunError
 from benchlab.recording import FrameRow, Recorder
 from benchlab.study import Block, Protocol
+from benchlab.study.seating import Pair
 
 GRAB_TIMEOUT_S = 2.0
 _BATCH_S = 0.5  # how long frames are held before the stages are read again and the frames stored
@@ -72,6 +72,7 @@ class Capture:
     def _take(self, block: Block, target_deg: Pair, count: int, carry_on: Callable[[], bool]) -> None:
         stage_mm = self._motion.confirm_state(block.state)
         onset_s = self._bench.display.show_target(target_deg) - self._origin_s
+        self._listener(TargetShown(target_deg))
         fixation = self._ledger.open_fixation(block)
         row = FrameRow(0.0, block.phase, block.state.name, stage_mm, target_deg, onset_s, fixation)
         self._motion.wait(

@@ -36,6 +36,11 @@ class BlockStarted(Event):
 
 
 @dataclass(frozen=True)
+class TargetShown(Event):
+    target_deg: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Progressed(Event):
     frames_done: int
     frames_total: int

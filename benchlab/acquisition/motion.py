@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from benchlab.acquisition.interrupts import deferred_interrupts
 from benchlab.acquisition.operator import Operator, Question
-from benchlab.acquisition.seating import Pair, Seating, beyond_travel
 from benchlab.devices import Bench, DeviceError, SimulatedCamera, StageStatus
 from benchlab.errors import InputError, RunError
 from benchlab.study import Rig, State
 from benchlab.study.rig import StageConfig
+from benchlab.study.seating import Pair, Seating, beyond_travel
 
 POLL_S = 0.02
 _DEADLINE_FACTOR = 1.5
@@ -71,6 +71,16 @@ class Motion:
     def offset_mm(self) -> Pair:
         """X and Z as read back, relative to neutral."""
         return self._seating().offset_mm(self.rig, self.position_mm())
+
+    def describe(self) -> str:
+        """Where the stages are, as a sentence."""
+        if not self.homed:
+            return "The stages are not homed, so their positions are unknown."
+        position_mm = self.position_mm()
+        text = "X reads {:.3f} mm and Z {:.3f} mm".format(*position_mm)
+        if self.seating is None:
+            return f"{text}."
+        return f"{text}, about {self.seating.clearance_mm(self.rig, position_mm):.1f} mm from the face."
 
     def seating_here(self, gap_mm: float) -> Seating:
         """A seating whose neutral is where the stages now rest, `gap_mm` from the face."""

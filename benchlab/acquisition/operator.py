@@ -8,15 +8,15 @@ from benchlab.errors import InputError
 
 @dataclass(frozen=True)
 class Question:
-    """A yes-or-no question. "No" is always the answer that moves nothing."""
+    """A yes-or-no question."""
 
-    kind: Literal["chair-empty", "seated", "head-stayed", "right-lens", "repeat-calibration", "device"]
+    kind: Literal["chair-empty", "seated", "head-stayed", "check-lens", "repeat-calibration", "device"]
     text: str
 
     @property
     def optional(self) -> bool:
         """Whether work may go on as if the answer were no, when nobody is there."""
-        return self.kind == "repeat-calibration"
+        return self.kind in ("check-lens", "repeat-calibration")
 
 
 class Operator:

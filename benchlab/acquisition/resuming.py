@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchlab.acquisition.seating import Seating, load_seating
+from benchlab.acquisition.seating import load_seating
 from benchlab.recording import Session, list_sessions, open_session
 from benchlab.study import Block, Protocol, Study
 from benchlab.study.protocol import CALIBRATION
+from benchlab.study.seating import Seating
 
 
 @dataclass

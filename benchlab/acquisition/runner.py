@@ -32,8 +32,8 @@ class Reviewer(typing.Protocol):
     def begin(self, header: SessionHeader, earlier: Session | None) -> None:
         """A session is about to record. `earlier` is what it holds already."""
 
-    def check_view(self, image: NDArray[Any], header: SessionHeader) -> None:
-        """See the eye at neutral, before anything is recorded. Raise `InputError` to refuse it."""
+    def check_view(self, image: NDArray[Any], header: SessionHeader) -> str | None:
+        """See the eye at neutral before recording. Return a warning to log, or raise `InputError`."""
 
     def accept_calibration(self) -> bool:
         """Whether to keep the calibration just taken. If not, it is repeated."""
@@ -74,7 +74,7 @@ class Runner:
         self._meter = ExposureMeter(study, self.subject, bench.clock)
         self._paused = self._aborted = self._stopped = self._sealing = False
         self._redos: deque[str] = deque()
-        self._notes: deque[str] = deque()
+        self._notes: deque[tuple[str, str]] = deque()
         self._path: Path | None = None
 
     def pause(self) -> None:
@@ -95,7 +95,7 @@ class Runner:
     def note(self, text: str) -> None:
         """Put the operator's words into the session's event log."""
         self._require_open()
-        self._notes.append(text)
+        self._notes.append(("note", text))
 
     def abort(self) -> None:
         """End the run and keep its frames. If recording had begun, the stages then park."""
@@ -158,10 +158,12 @@ class Runner:
         if self._reviewer:
             self._bench.camera.discard_stale()
             try:
-                self._reviewer.check_view(self._bench.camera.grab(GRAB_TIMEOUT_S).image, header)
+                warning = self._reviewer.check_view(self._bench.camera.grab(GRAB_TIMEOUT_S).image, header)
             except InputError:
                 self.motion.park()
                 raise
+            if warning:
+                self._notes.append(("warning", warning))
         self.motion.raise_if_stopped()
 
     def _record(self, ledger: Ledger, header: SessionHeader) -> None:
@@ -316,7 +318,8 @@ class Runner:
 
     def _write_notes(self) -> None:
         while self._notes:
-            self._log("note", text=self._notes.popleft())
+            kind, text = self._notes.popleft()
+            self._log(kind, text=text)
 
     def _log(self, kind: str, **details: Any) -> None:
         self._recorder.add_event(kind, time_s=self._capture.time_s(), **details)

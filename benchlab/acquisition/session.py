@@ -1,6 +1,6 @@
 """From a study to a recorded session, in one call."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
@@ -9,8 +9,9 @@ from benchlab.acquisition.events import Listener, ignore
 from benchlab.acquisition.motion import Stopped
 from benchlab.acquisition.operator import Operator
 from benchlab.acquisition.preparing import recover_journals
-from benchlab.acquisition.runner import Reviewer, Runner
+from benchlab.acquisition.runner import Runner
 from benchlab.devices import Bench, Display, open_bench
+from benchlab.recording import open_session
 from benchlab.study import Study, study_lock
 
 
@@ -49,19 +50,30 @@ def record_session(
     operator: Operator | None = None,
     listener: Listener | None = None,
     *,
-    reviewer: Reviewer | None = None,
     lock: bool = True,
+    run: Callable[[Bench], Path] | None = None,
 ) -> Path:
     """Record a complete session, or finish an interrupted one. The virtual bench needs no operator.
 
-    Raises `InputError` if the session may not start, and `RunError` if it ends unfinished.
+    Parameters
+    ----------
+    lock
+        As for `connect`.
+    run
+        Does the recording on the open bench, in place of a plain `Runner`.
+
+    Raises
+    ------
+    InputError
+        The session may not start. No instrument was opened, unless the message is about one.
+    RunError
+        It ended unfinished. The frames so far are kept.
     """
     subject, lens = study.subject(subject_id), study.lens(lens_name)
     recover_journals(study, listener or ignore)
     require_clear(obstacles(study, subject.id, lens.name))
     with connect(study, subject.id, lens.name, operator, lock=lock) as bench:
-        runner = Runner(study, subject.id, lens.name, bench, operator, listener, reviewer)
-        path = runner.run()
-    if runner.outcome != "complete":
+        path = run(bench) if run else Runner(study, subject.id, lens.name, bench, operator, listener).run()
+    if not open_session(path).complete:
         raise Stopped(f"Stopped by the operator. The frames so far are in {path}; run again to resume.")
     return path

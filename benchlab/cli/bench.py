@@ -1,3 +1,87 @@
+"""`benchlab stage` and `run`."""
+
+from contextlib import nullcontext
+from enum import StrEnum
+from typing import Annotated
+
 import typer
 
+from benchlab.cli.common import StudyArgument
+from benchlab.errors import InputError, RunError
+
 app = typer.Typer()
+
+
+class Action(StrEnum):
+    HOME = "home"
+    JOG = "jog"
+    PARK = "park"
+    SET_NEUTRAL = "set-neutral"
+    STATUS = "status"
+
+
+@app.command()
+def stage(
+    study: StudyArgument,
+    action: Annotated[Action, typer.Argument(metavar="home|jog|park|set-neutral|status")],
+    x: Annotated[float, typer.Option("--x", metavar="MM", help="Jog to the subject's right.")] = 0.0,
+    z: Annotated[float, typer.Option("--z", metavar="MM", help="Jog away from the eye.")] = 0.0,
+    subject: Annotated[str | None, typer.Option(metavar="ID", help="Whose neutral to set or use.")] = None,
+    lens: Annotated[str | None, typer.Option(metavar="NAME", help="The lens that is fitted.")] = None,
+    gap: Annotated[
+        float | None, typer.Option(metavar="MM", help="The least gap from hardware to face, as they are now.")
+    ] = None,
+    chair_empty: Annotated[bool, typer.Option("--chair-empty", help="Nobody is in the chair.")] = False,
+) -> None:
+    """Move the stages by hand, or set a subject's neutral."""
+    from benchlab.acquisition.by_hand import set_neutral, stages_by_hand
+    from benchlab.cli.console import ConsoleOperator
+    from benchlab.study import Study
+
+    if (action is Action.JOG) != bool(x or z):
+        raise InputError("`jog` needs --x MM or --z MM, and only `jog` takes them.")
+    if action is Action.SET_NEUTRAL and not (subject and lens):
+        raise InputError("`set-neutral` needs --subject ID and --lens NAME.")
+    opened, operator = Study.open(study), ConsoleOperator(chair_empty)
+    try:
+        with stages_by_hand(opened, operator, subject, lens, gap) as motion:
+            if action is Action.HOME:
+                motion.home(operator)
+            elif action is Action.PARK:
+                motion.park()
+            elif action is Action.JOG:
+                with motion.empty_chair(operator) if chair_empty else nullcontext():
+                    motion.jog(x, z)
+            elif action is Action.SET_NEUTRAL and subject and lens:
+                for obstacle in set_neutral(opened, subject, lens, motion, gap):
+                    typer.echo(f"Warning: {obstacle}", err=True)
+                typer.echo(f"Neutral is set for {subject} with the {lens} lens.")
+            typer.echo(motion.describe())
+    except KeyboardInterrupt:
+        raise RunError("Interrupted. Both stages were told to stop.") from None
+
+
+@app.command()
+def run(
+    study: StudyArgument,
+    subject: Annotated[str, typer.Option(metavar="ID", help="Who is in the chair.")],
+    lens: Annotated[str, typer.Option(metavar="NAME", help="The lens that is fitted.")],
+    lsl: Annotated[
+        bool, typer.Option("--lsl", help="Publish gaze and markers to the network, on Lab Streaming Layer.")
+    ] = False,
+) -> None:
+    """Record one session, or resume an unfinished one."""
+    from benchlab.study import Study
+
+    opened = Study.open(study)
+    subject, lens = opened.subject(subject).id, opened.lens(lens).name
+    try:
+        from benchlab.cli.console import ConsoleOperator
+        from benchlab.cli.console_listener import ConsoleListener
+        from benchlab.workflows.live import record_live
+
+        with ConsoleListener() as listener:
+            path = record_live(opened, subject, lens, ConsoleOperator(), listener, lsl)
+    except KeyboardInterrupt:
+        raise RunError("Interrupted. Run the same command again to resume.") from None
+    typer.echo(f"Recorded {path}{' (simulated)' * opened.rig.simulated}")

@@ -1,0 +1,84 @@
+"""Moving the stages one step at a time, outside any session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchlab.acquisition.motion import Motion
+from benchlab.acquisition.operator import Operator
+from benchlab.acquisition.seating import load_seating, save_seating
+from benchlab.acquisition.session import connect
+from benchlab.devices import Bench
+from benchlab.errors import InputError
+from benchlab.study import Study, read_record, write_record
+from benchlab.study.feasibility import move_obstacles
+from benchlab.study.record import Record
+from benchlab.study.seating import default_seating
+
+_AT_ONCE_MM_S = 1e9
+
+
+class _Place(Record):
+    x_mm: float
+    z_mm: float
+
+
+@contextmanager
+def stages_by_hand(
+    study: Study,
+    operator: Operator,
+    subject_id: str | None = None,
+    lens_name: str | None = None,
+    gap_mm: float | None = None,
+) -> Iterator[Motion]:
+    """Open the stages alone.
+
+    Moves are held to `gap_mm`, the gap to the face from where the stages now are, or else to the seating
+    kept for this subject and lens.
+    """
+    if (subject_id is None) != (lens_name is None):
+        raise InputError("Neutral is kept for each subject and lens, so name both.")
+    with (
+        connect(study, subject_id, lens_name, operator, parts=("stages",)) as bench,
+        _staying_put(study, bench),
+    ):
+        motion = Motion(study.rig, bench, default_seating(study.rig))
+        if gap_mm is not None:
+            motion.seating = motion.seating_here(gap_mm)
+        elif subject_id is not None and lens_name is not None:
+            motion.seating = load_seating(study, subject_id, lens_name)
+        yield motion
+
+
+def set_neutral(
+    study: Study, subject_id: str, lens_name: str, motion: Motion, gap_mm: float | None
+) -> list[str]:
+    """Make the present position neutral, and return the states that could not be reached from it.
+
+    Only a virtual rig knows the gap without being told.
+    """
+    if gap_mm is None:
+        if (own := default_seating(study.rig)) is None:
+            raise InputError(
+                "Measure the least gap from the hardware to the face, and give it with --gap MM."
+            )
+        gap_mm = own.gap_mm + own.offset_mm(study.rig, motion.position_mm())[1]
+    motion.seating = motion.seating_here(gap_mm)
+    save_seating(study, subject_id, lens_name, motion.seating)
+    plan = study.protocol.plan(study.subject_index(subject_id), study.seed)
+    return move_obstacles(study, motion.seating, plan)
+
+
+@contextmanager
+def _staying_put(study: Study, bench: Bench) -> Iterator[None]:
+    """Make virtual stages stay where the last step left them, as real ones do."""
+    if study.rig.moves_hardware:
+        yield
+        return
+    path = study.cache_dir / "virtual-stages.yaml"
+    if path.is_file():
+        place = read_record(path, _Place)
+        bench.x.start_move(place.x_mm, _AT_ONCE_MM_S)
+        bench.z.start_move(place.z_mm, _AT_ONCE_MM_S)
+        bench.clock.sleep(0.001)
+    yield
+    write_record(path, _Place(x_mm=bench.x.status().position_mm, z_mm=bench.z.status().position_mm))
