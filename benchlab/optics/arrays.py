@@ -29,7 +29,7 @@ def read_phase_map(path: Path) -> Tensor:
 
 @dataclass(frozen=True)
 class PsfStack:
-    """Measured point spread functions (D, n, n) at rising depths, as shares of the light, centred on the axis."""
+    """Measured point spread functions (D, n, n) at rising depths: shares of the light, about the axis."""
 
     psfs: Tensor
     depths_mm: Tensor

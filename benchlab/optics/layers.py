@@ -30,9 +30,9 @@ class SceneSpectra:
 class DepthLayers:
     """How depth is resolved. What lies beyond `near_mm` or `far_mm` is blurred as if it lay there."""
 
-    near_mm: float = 20.0
-    far_mm: float = 45.0
-    count: int = 7
+    near_mm: float = 21.0
+    far_mm: float = 46.0
+    count: int = 10
 
     @property
     def depths_mm(self) -> list[float]:

@@ -54,22 +54,26 @@ class PillarTable:
         Across a few wavelengths of the lens the phase runs through every value, so this is the mean over
         phases of the transmission against the phase that was meant. The rest of the light is scattered.
         """
-        nodes, weights = map(torch.from_numpy, np.polynomial.hermite_e.hermegauss(7))
-        made_nm = self._best_diameters[:, None] + bias_nm[..., None, None] + scatter_nm * nodes
-        mean = (self.transmission(made_nm, wavelength_nm) * (weights / weights.sum()).float()).sum(-1)
-        return (mean * unit(-_levels_rad())).mean(-1)
+        field = self._mean_transmission(self._best_diameters + bias_nm[..., None], wavelength_nm, scatter_nm)
+        return (field * unit(-_levels_rad())).mean(-1)
+
+    def _mean_transmission(self, diameter_nm: Tensor, wavelength_nm: float, scatter_nm: float) -> Tensor:
+        normals = torch.linspace(-3, 3, 25)
+        fields = self.transmission(diameter_nm[..., None] + scatter_nm * normals, wavelength_nm)
+        return (fields * (-(normals**2) / 2).softmax(0)).sum(-1)
 
     @functools.cached_property
     def _best_diameters(self) -> Tensor:
-        """For each level, the pillar that sends most into that phase. This avoids the resonant ones."""
+        """For each level, the pillar that sends most into that phase, also when it is made a little wrong."""
         diameters_nm = torch.arange(SMALLEST_NM, LARGEST_NM + 1)
-        useful = (self.transmission(diameters_nm.double()) * unit(-_levels_rad())[:, None]).real
+        field = self._mean_transmission(diameters_nm, DESIGN_WAVELENGTH_NM, scatter_nm=1)
+        useful = (field * unit(-_levels_rad())[:, None]).real
         return diameters_nm[useful.argmax(1)].short()
 
 
 @functools.cache
 def pillar_table() -> PillarTable:
-    """The shipped table: amorphous silicon on fused silica, as `benchmarks/experiments/pillar_table.py` made it."""
+    """Amorphous silicon on fused silica, as `benchmarks/experiments/pillar_table.py` computed it."""
     wavelength_nm, diameter_nm, phase_rad, power = torch.from_numpy(
         np.loadtxt(TABLE_PATH, delimiter=",", skiprows=1)
     ).T

@@ -58,6 +58,8 @@ class VirtualSensor:
             lens.replace(pitch_um=self._geometry.pitch_um),
             flaws.diameter_error_nm,
             flaws.seed,
+            wavelength_shift_nm=flaws.wavelength_shift_nm,
+            spacing_error_um=flaws.spacing_error_um,
         ).requires_grad_(False)
         gain = 10 ** (gain_db / 20)
         self._level = rig.virtual.brightness * exposure_ms / DEFAULT_EXPOSURE_MS * gain
