@@ -105,7 +105,7 @@ def open_bench(
     display
         Used in place of the rig's own, and left open when the bench closes.
     parts
-        Which instruments to connect. The camera comes configured for `lens`.
+        Which instruments to connect; `x` or `z` is one stage. The camera comes configured for `lens`.
     """
     setup = Setup(rig, clock or make_clock(rig), lens, subject, ask, display=display)
     camera = None
@@ -116,8 +116,8 @@ def open_bench(
             opened.callback(device.close)
             return device
 
-        if "stages" in parts:
-            for axis in ("x", "z"):
+        for axis in ("x", "z"):
+            if "stages" in parts or axis in parts:
                 stage = connect("stages", getattr(rig.stages, axis), replace(setup, axis=axis))
                 setup = replace(setup, stages={**setup.stages, axis: stage})
         if "display" in parts and display is None:

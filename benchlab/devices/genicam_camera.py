@@ -190,7 +190,7 @@ def _info(buffer: Any, name: str, absent: Any) -> Any:
 
 def connect(config: CameraConfig, setup: Setup) -> Camera:
     cti = Path(config.cti or "")
-    # A producer is a program, so one that came inside a study folder must never be loaded by its relative path.
+    # A producer is a program, so a study must not be able to name one that came inside its folder.
     if not cti.is_absolute():
         raise InputError(f"In the rig file, camera.cti is '{config.cti}'. Give the .cti file's full path.")
     return GenicamCamera(cti, config.serial, setup.clock, config.frame_rate_hz)

@@ -37,7 +37,7 @@ class Nodes:
         """Write the settings, in the order in which each bounds the next."""
         for name, value in _PLAIN.items():
             self._offer(name, value)
-        self._set_format(settings.pixel_format)
+        self._require("PixelFormat", settings.pixel_format, "pixel_format (Mono8, 10, 12 or 16)")
         for name in ("BinningHorizontal", "BinningVertical"):  # one may just follow the other
             self._offer(name, settings.binning)
         for name in ("BinningHorizontal", "BinningVertical"):
@@ -112,7 +112,8 @@ class Nodes:
         if (held := self.get(name, absent)) != value:
             raise InputError(
                 f"The camera did not take {name} = {value}: {self._choices(name)}"
-                f"{'' if held is None else f', and it holds {held}'}. Change {field} in the camera's settings."
+                f"{'' if held is None else f', and it holds {held}'}. "
+                f"Change {field} in the camera's settings."
             )
 
     def _choices(self, name: str) -> str:
@@ -124,9 +125,6 @@ class Nodes:
         if isinstance(node, genapi.IInteger):
             return f"it takes {node.min} to {node.max} in steps of {node.inc}"
         return "the setting is fixed"
-
-    def _set_format(self, pixel_format: str) -> None:
-        self._require("PixelFormat", pixel_format, "pixel_format (Mono8, Mono10, Mono12 or Mono16)")
 
     def _set_roi(self, roi: Roi | None) -> None:
         for offset_name, size_name, offset, size in (

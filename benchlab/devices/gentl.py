@@ -34,13 +34,14 @@ def installed_producers() -> list[Path]:
 
 @contextmanager
 def open_acquirer(cti: Path, serial: str | None) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Open the camera with this serial number, or the first. Yields harvesters' acquirer, and its identity."""
+    """Open the camera with this serial number, or the first. Yields its acquirer and its identity."""
     with _open_producer(cti) as harvester:
         cameras = {str(info.property_dict["serial_number"]): info for info in harvester.device_info_list}
         if not cameras or (serial is not None and serial not in cameras):
             seen = ", ".join(f"{info.property_dict['model']} {number}" for number, info in cameras.items())
             raise DeviceError(
-                f"The camera{f' {serial}' if serial else ''} was not found: {cti.name} sees {seen or 'none'}. "
+                f"The camera{f' {serial}' if serial else ''} was not found: "
+                f"{cti.name} sees {seen or 'none'}. "
                 "Check its cable and serial number, and that the .cti file is from its maker."
             )
         serial = serial or next(iter(cameras))

@@ -199,7 +199,8 @@ def _describe(without, formats):
         '<?xml version="1.0" encoding="utf-8"?>\n<RegisterDescription ModelName="Test" VendorName="benchlab" '
         'StandardNameSpace="None" SchemaMajorVersion="1" SchemaMinorVersion="1" SchemaSubMinorVersion="0" '
         'MajorVersion="1" MinorVersion="0" SubMinorVersion="0" ToolTip="" '
-        'ProductGuid="00000000-0000-0000-0000-000000000001" VersionGuid="00000000-0000-0000-0000-000000000002" '
+        'ProductGuid="00000000-0000-0000-0000-000000000001" '
+        'VersionGuid="00000000-0000-0000-0000-000000000002" '
         'xmlns="http://www.genicam.org/GenApi/Version_1_1">\n'
         f'<Category Name="Root"><pFeature>Width</pFeature></Category>\n{body}\n<Port Name="Device"/>\n'
         "</RegisterDescription>"

@@ -3,7 +3,7 @@
 import time
 
 from benchlab.devices import open_bench
-from benchlab.study import Rig, shipped_lens
+from benchlab.study import Rig, Study, shipped_lens, write_record
 
 
 def emulated_rig(x, z, **parts):
@@ -22,3 +22,9 @@ def rest(stage, sleep=time.sleep):
             return status
         sleep(0.01)
     raise AssertionError("the stage never came to rest")
+
+
+def study_on(folder, rig, subjects=None):
+    """A new study whose rig file is `rig`."""
+    write_record(Study.create(folder, subjects).rig_path, rig)
+    return Study.open(folder)
