@@ -54,13 +54,7 @@ def code_key(*parts: str) -> str:
 
 def lens_key(lens: LensProfile) -> str:
     """Changes with the profile and with the content of each of its models."""
-    paths = [fold.model_path for fold in lens_folds(lens)]
-    return key_of(lens, [file_sha256(path) if path.is_file() else None for path in paths])
-
-
-def lens_folds(lens: LensProfile) -> list[LensProfile]:
-    """The profile with each of its models in turn."""
-    return [lens, *(lens.replace(model=name) for name in getattr(lens, "folds", ()))]
+    return key_of(lens, [file_sha256(path) if path.is_file() else None for path in lens.model_paths])
 
 
 def remembered_sha256(path: Path, memo_path: Path) -> str:

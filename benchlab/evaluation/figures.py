@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from benchlab.evaluation.outcomes import GAZE, IOU, METHODS, SLIP, Measure
 from benchlab.evaluation.results import Results
@@ -69,8 +68,7 @@ def target_map(results: Results, methods: Sequence[str] = METHODS) -> Figure:
             axes.label_outer()
     sizes = [
         Line2D([], [], ls="", marker="o", ms=np.sqrt(deg * area_per_deg), color=GREY, label=f"{deg:g}°")
-        for deg in MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, largest_deg)
-        if 0 < deg <= largest_deg
+        for deg in _key_sizes_deg(largest_deg)
     ]
     lens_legend(figure, {lens: style._replace(marker="o") for lens, style in styles.items()}, sizes)
     return figure
@@ -85,7 +83,7 @@ def per_subject(results: Results, methods: Sequence[str] = METHODS) -> Figure:
     measures = measured if {GAZE["lateral"], GAZE["axial"]} <= set(measured) else [*measured, GAZE["all"]]
     width_in = PAGE_IN if len(measures) > 2 else COLUMN_IN
     figure = new_figure(width_in, 0.6 + 1.7 * len(methods), simulated=results.simulated)
-    grid = figure.subplots(len(methods), len(measures), sharex=True, squeeze=False)
+    grid = figure.subplots(len(methods), len(measures), sharex=True, sharey="col", squeeze=False)
     for row, method in zip(grid, methods, strict=True):
         for axes, measure in zip(row, measures, strict=True):
             values = table[table["method"] == method].pivot(
@@ -93,6 +91,11 @@ def per_subject(results: Results, methods: Sequence[str] = METHODS) -> Figure:
             )
             _paired(axes, values[list(styles)], styles, measure)
             axes.set_title(f"{method} method")
+    for column, measure in zip(grid.T, measures, strict=True):
+        if measure == IOU:
+            column[0].set_ylim(min(column[0].get_ylim()[0], 0.94), 1)
+        else:
+            start_at_zero(column)
     return figure
 
 
@@ -111,10 +114,6 @@ def _paired(axes: Axes, values: pd.DataFrame, styles: Mapping[str, LensStyle], m
     axes.set(xlim=(-0.4, len(styles) - 0.45), ylabel=measure.label)
     axes.set_xticks(range(len(styles)), list(styles), rotation=35, ha="right", rotation_mode="anchor")
     axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
-    if measure == IOU:
-        axes.set_ylim(top=min(axes.get_ylim()[1], 1.0))
-    else:
-        axes.set_ylim(0, axes.get_ylim()[1])
 
 
 @paper_style()
@@ -132,10 +131,11 @@ def slip(results: Results, methods: Sequence[str] = METHODS) -> Figure:
             plot_means(predicted, states, "level", f"{method}_slip_{axis}_mm", styles, joined=False)
             predicted.set(ylabel=f"Predicted {axis.upper()} (mm)")
             plot_means(error, states, "level", f"{method}_error_deg", styles)
-            error.set(ylabel=GAZE["all"].label, ylim=(0, error.get_ylim()[1]))
+            error.set(ylabel="Gaze error (°)")
             for axes in (predicted, error):
                 axes.set(xlabel=f"Actual {axis.upper()} slip (mm)", title=f"{method} method")
                 axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    start_at_zero(grid[:, 2:].flat)
     lens_legend(figure, styles)
     return figure
 
@@ -155,7 +155,8 @@ def cost(results: Results) -> Figure:
             mmacs, mean, marker, color=color, mfc=color if method == "refined" else "none", ms=4.5, mew=0.8
         )
     axes.set(xlabel="MMACs per frame", xlim=(0, 1.25 * results.per_subject["mmacs"].max()))
-    axes.set(ylabel=GAZE["all"].label, ylim=(0, axes.get_ylim()[1]))
+    axes.set(ylabel=GAZE["all"].label)
+    start_at_zero([axes])
     methods = [
         Line2D([], [], ls="", marker="o", color=GREY, mfc=fill, mew=0.8, label=f"{method} method")
         for method, fill in (("network", "none"), ("refined", GREY))
@@ -180,6 +181,14 @@ def plot_means(
         )
 
 
+def start_at_zero(panels: Iterable[Axes]) -> None:
+    """Give panels one scale, from zero to a little above all that they hold."""
+    panels = list(panels)
+    top = max(0.01, *(axes.dataLim.y1 for axes in panels))
+    for axes in panels:
+        axes.set_ylim(0, 1.06 * top)
+
+
 def lens_legend(figure: Figure, styles: Mapping[str, LensStyle], more: Iterable[Line2D] = ()) -> None:
     """One legend under the whole figure."""
     handles = [Line2D([], [], ls="", ms=4.5, label=lens, **style._asdict()) for lens, style in styles.items()]
@@ -193,6 +202,13 @@ def _levels(values: "pd.Series[float]") -> "pd.Series[float]":
     if values.nunique() <= _MOST_LEVELS:
         return values
     return values.groupby(pd.cut(values, _MOST_LEVELS), observed=True).transform("mean")
+
+
+def _key_sizes_deg(largest_deg: float) -> list[float]:
+    """The three largest of 1, 2, 5, 10 and so on that a marker reaches."""
+    return [deg for power in range(-2, 3) for step in (1, 2, 5) if (deg := step * 10**power) <= largest_deg][
+        -3:
+    ]
 
 
 def _padded_span(degrees: "pd.Series[float]") -> tuple[float, float]:

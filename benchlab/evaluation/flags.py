@@ -30,7 +30,7 @@ def flag_sessions(sessions: pd.DataFrame, scores: pd.DataFrame, limits: FlagLimi
     pooled = sessions[sessions["pooled"]]
     rows += _odd_ones(pooled, "protocol") + _odd_ones(pooled, "rig")
     for _, of_lens in pooled.groupby("lens"):
-        rows += _odd_ones(of_lens, "model") + _odd_ones(of_lens, "optics")
+        rows += _odd_ones(of_lens, "main_model") + _odd_ones(of_lens, "optics")
     return pd.DataFrame(sorted(rows), columns=["session", "flag", "detail"])
 
 
@@ -41,7 +41,7 @@ def _odd_ones(sessions: pd.DataFrame, part: str) -> list[tuple[str, str, str]]:
     versions = sessions[part] + " (" + sessions[f"{part}_digest"].str[:8] + ")"
     usual = versions.value_counts(sort=False).idxmax()
     return [
-        (name, f"different {part}", f"{version}, where others have {usual}")
+        (name, f"different {part.removeprefix('main_')}", f"{version}, where others have {usual}")
         for name, version in zip(sessions["session"], versions, strict=True)
         if version != usual
     ]

@@ -58,7 +58,7 @@ def montage(results: Results, training_rows: int = 2) -> Figure:
             score = f"IoU {example['iou']:.3f}" if pd.notna(example["iou"]) else "unlabelled"
             text = f"{'worst: ' * (column == 0)}{example['subject'][:12]}, {score}"
             axes.text(column, top + _HEIGHT + _GAP, text, va="top", size=5.5, color=GREY)
-    axes.set(xlim=(-_MARGIN, _COLUMNS), ylim=(height, 0))
+    axes.set(xlim=(-_MARGIN, _COLUMNS), ylim=(height, -_GAP))
     axes.set_axis_off()
     if picks:
         names = {PREDICTED: "predicted pupil", TRUE: "true pupil" if results.simulated else "labelled pupil"}

@@ -33,11 +33,16 @@ SLIP_Z = Measure("slip_mae_z_mm", "Z MAE", "mm", 3)
 DATA_LOSS = Measure("data_loss", "Data loss", "%", 1, 100)
 GAZE = {
     group: Measure(
-        f"gaze_error_{group}_deg", "Gaze error" if group == "all" else f"{group.title()} gaze error", "°"
+        f"gaze_error_{group}_deg",
+        "Overall gaze error" if group == "all" else f"{group.title()} gaze error",
+        "°",
     )
     for group in GAZE_GROUPS
 }
-TRUE_GAZE = {group: measure._replace(column=f"true_{measure.column}") for group, measure in GAZE.items()}
+TRUE_GAZE = {
+    group: Measure(f"true_{measure.column}", f"{group.title()}, against true gaze", "°")
+    for group, measure in GAZE.items()
+}
 QUALITY = (
     Measure("accuracy_deg", "Accuracy", "°"),
     Measure("rms_s2s_deg", "RMS-S2S", "°"),

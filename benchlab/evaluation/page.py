@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from benchlab.evaluation import prose
 from benchlab.evaluation.outcomes import DATA_LOSS, GAZE, IOU, SLIP
-from benchlab.evaluation.report_tables import SESSION_MEASURES
+from benchlab.evaluation.report_tables import SESSION_MEASURES, counted
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.style import PREDICTED, TRUE, lens_styles
 from benchlab.evaluation.tables import Cell, Table
@@ -49,7 +49,7 @@ def write_page(
         subjects=_subject_pages(results),
         colors={"predicted": PREDICTED, "true": TRUE},
         styles=lens_styles(results.lenses),
-        counted=prose.counted,
+        counted=counted,
     )
     with replacing(path) as temporary:
         stream.dump(str(temporary), encoding="utf-8")

@@ -13,7 +13,7 @@ from benchlab.batch import run_jobs
 from benchlab.errors import BenchlabError
 from benchlab.evaluation import figures, sweeps
 from benchlab.evaluation.montage import montage
-from benchlab.evaluation.prose import counted
+from benchlab.evaluation.report_tables import counted
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.style import figure_files
 from benchlab.progress import Progress

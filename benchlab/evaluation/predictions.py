@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from benchlab.errors import InputError
-from benchlab.evaluation.cache import lens_folds
 from benchlab.evaluation.outcomes import ELLIPSE_FIELDS, METHODS, TRUE_SLIP_COLUMNS
 from benchlab.recording import Session
 from benchlab.study.lens import LensProfile, file_sha256
@@ -19,9 +18,9 @@ _SIGNAL_FRAMES = 100  # signal level and saturation are measured on about this m
 
 def unseen_model(lens: LensProfile, subject_id: str) -> LensProfile:
     """The profile with the first of its models that was not trained on this subject."""
-    for fold in lens_folds(lens):
-        if folded(subject_id) not in map(folded, read_model_info(fold.model_path).trained_on):
-            return fold
+    for name, path in zip((lens.model, *lens.folds), lens.model_paths, strict=True):
+        if folded(subject_id) not in map(folded, read_model_info(path).trained_on):
+            return lens.replace(model=name)
     raise InputError(
         f"Every model of lens '{lens.name}' was trained on {subject_id}, so none may score them. "
         "Fine-tune in folds, and list those models under 'folds' in the lens's profile."

@@ -6,14 +6,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from benchlab.evaluation.outcomes import METHODS, OUTCOMES, Measure
-from benchlab.evaluation.report_tables import RATIO, p_text
+from benchlab.evaluation.report_tables import RATIO, counted, p_text
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.statistics import MIN_SUBJECTS_FOR_TEST
 from benchlab.recording import Session, open_session
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def verdict(results: Results, comparisons: pd.DataFrame) -> list[str]:

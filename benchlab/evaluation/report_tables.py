@@ -61,6 +61,10 @@ def report_tables(results: Results, comparisons: pd.DataFrame) -> dict[str, Tabl
     return {table.name: table for table in tables if table.rows}
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def interval_text(measure: Measure, low: float, high: float) -> str:
     return "" if pd.isna(low) else f"[{measure.format(low)}, {measure.format(high)}]"
 
@@ -79,7 +83,7 @@ def _means(
     """A row for each combination of `groups`, with each measure's mean over the subjects in `values`."""
     rows, data = [], []
     for group in pd.MultiIndex.from_product(list(groups.values())):
-        own = values[(values[list(groups)] == group).all(axis="columns")]
+        own = values[(values[list(groups)] == list(group)).all(axis="columns")]
         row = [*(Cell(text) for text in group), Cell(str(len(own)))]
         record = {**dict(zip(groups, group, strict=True)), "subjects": len(own)}
         for measure in measures:
@@ -113,7 +117,7 @@ def _headline(results: Results, origin: str) -> Table:
             row[1] = Cell(f"{lens} †", "never measured")
         if not results.simulated:
             count = pooled.loc[(pooled["lens"] == lens) & (pooled["method"] == method), "iou_frames"].sum()
-            row[3] = row[3]._replace(note=f"{row[3].note} {count} labelled frames".strip())
+            row[3] = row[3]._replace(note=f"{row[3].note} {counted(count, 'labelled frame')}".strip())
     for column, measure in enumerate(measures[:-2], start=3):
         means = data.groupby("method")[measure.column]
         best = means.transform("max" if measure == IOU else "min")

@@ -13,6 +13,7 @@ from benchlab.evaluation.outcomes import METHODS
 from benchlab.evaluation.tables import to_csv
 from benchlab.recording import Label, Labels, Session, open_session
 from benchlab.study import LensProfile, Study
+from benchlab.study.lens import file_sha256
 
 _PREDICTING_CODE = ("tracking", "measures", "recording", "study", "evaluation/predictions.py")
 
@@ -143,6 +144,8 @@ def _describe(job: SessionJob, session: Session) -> dict[str, Any]:
         "rig": rig.name,
         "rig_digest": rig.fingerprint,
         "rendered": session.rendered,
+        "main_model": job.lens.model_path.name,  # which a fold may stand in for
+        "main_model_digest": file_sha256(job.lens.model_path),
         "optics": job.lens.name,
         "optics_digest": job.lens.fingerprint,
         "lens_measured": job.lens.measured,

@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from benchlab.evaluation.cache import code_key, key_of, lens_key, read_cached, write_cached
-from benchlab.evaluation.figures import lens_legend, plot_means
+from benchlab.evaluation.figures import lens_legend, plot_means, start_at_zero
 from benchlab.evaluation.outcomes import DATA_LOSS, METHODS
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.style import PAGE_IN, lens_styles, new_figure, paper_style
@@ -145,11 +145,12 @@ def sweeps(results: Results, methods: Sequence[str] = METHODS) -> Figure:
     for row, method in zip(grid, methods, strict=True):
         for (error, loss), (values, label, ticks) in zip(row.reshape(2, 2), panels, strict=True):
             plot_means(error, values, "level", f"{method}_error_deg", styles)
-            error.set(ylabel="Error against true gaze (°)", ylim=(0, error.get_ylim()[1]))
+            error.set(ylabel="Error against true gaze (°)")
             plot_means(loss, values.assign(loss=100 * values[f"{method}_data_loss"]), "level", "loss", styles)
             loss.set(ylabel=DATA_LOSS.label, ylim=(-4, 104))
             for axes in (error, loss):
                 axes.set(xlabel=label, title=f"{method} method")
                 axes.set_xticks(*ticks)
+    start_at_zero(grid[:, ::2].flat)
     lens_legend(figure, styles)
     return figure
