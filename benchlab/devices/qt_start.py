@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from functools import cache
 from typing import TYPE_CHECKING
 
 from benchlab.errors import RunError
@@ -44,7 +45,7 @@ def start_qt() -> "QApplication":
     if isinstance(running := QApplication.instance(), QApplication):
         return running
     if sys.platform != "linux" or platform != "xcb":
-        return QApplication(["benchlab"])
+        return _application()
     xcb = ctypes.CDLL("libxcb.so.1")
     xcb.xcb_connect.restype = ctypes.c_void_p
     connection = ctypes.c_void_p(xcb.xcb_connect(None, None))
@@ -55,9 +56,17 @@ def start_qt() -> "QApplication":
                 f"There is no screen to open a window on (DISPLAY is {name}). "
                 "Run this from a desktop session, or connect with 'ssh -X'."
             )
-        return QApplication(["benchlab"])
+        return _application()
     finally:
         xcb.xcb_disconnect(connection)  # only now: an X server resets when its last client leaves
+
+
+@cache
+def _application() -> "QApplication":
+    """Cached, because Qt ends with the last reference to it."""
+    from PyQt6.QtWidgets import QApplication
+
+    return QApplication(["benchlab"])
 
 
 def _require_libraries(packages: dict[str, str]) -> None:

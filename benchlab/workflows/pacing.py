@@ -1,0 +1,61 @@
+"""Clocks for a bench that someone is watching."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from benchlab.acquisition import Motion
+from benchlab.devices import Bench, Clock
+from benchlab.study import Rig
+from benchlab.virtual.clock import VirtualClock
+
+_MOST_CAUGHT_UP_S = 0.05
+
+
+class PacedClock(VirtualClock):
+    """Virtual time, held back to `pace` times real time. Its readings do not depend on the pace."""
+
+    def __init__(self, pace: float = math.inf) -> None:
+        super().__init__()
+        self.pace = pace
+        self._due_s = 0.0
+
+    def sleep(self, duration_s: float) -> None:
+        now_s = time.perf_counter()
+        self._due_s = max(self._due_s, now_s - _MOST_CAUGHT_UP_S) + duration_s / self.pace
+        if self._due_s > now_s:
+            time.sleep(self._due_s - now_s)
+        self.skip(duration_s)
+
+    def skip(self, duration_s: float) -> None:
+        """Let virtual time pass at once."""
+        super().sleep(duration_s)
+
+
+@contextmanager
+def in_real_time(clock: Clock) -> Iterator[None]:
+    """Slow a hurried virtual clock to real time. One that is not paced at all is left to run free."""
+    if not isinstance(clock, PacedClock) or math.isinf(clock.pace):
+        yield
+        return
+    hurried, clock.pace = clock.pace, 1.0
+    try:
+        yield
+    finally:
+        clock.pace = hurried
+
+
+class _BusyClock:
+    def __init__(self, clock: Clock, meanwhile: Callable[[], None]) -> None:
+        self.now_s, self._clock, self._meanwhile = clock.now_s, clock, meanwhile
+
+    def sleep(self, duration_s: float) -> None:
+        end_s = self.now_s() + duration_s
+        self._meanwhile()
+        self._clock.sleep(max(end_s - self.now_s(), 0.0))
+
+
+def watched_motion(rig: Rig, bench: Bench, meanwhile: Callable[[], None]) -> Motion:
+    """A `Motion` that calls `meanwhile` between its polls of the stages, so that frames keep coming."""
+    return Motion(rig, Bench(bench.x, bench.z, None, None, _BusyClock(bench.clock, meanwhile)))

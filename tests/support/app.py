@@ -1,0 +1,123 @@
+"""Working the desktop app as an operator does: by what its buttons say."""
+
+import sys
+from contextlib import contextmanager
+
+from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtTest import QTest
+from PyQt6.QtWidgets import QApplication, QPushButton
+
+from benchlab.gui.app import open_window
+from benchlab.study import Protocol, State, Study
+from benchlab.study.protocol import Targets
+
+TINY = Protocol(
+    name="tiny",
+    states=[State(name="right", x_mm=2)],
+    calibration=Targets(columns=3, rows=3),
+    targets=Targets(columns=2, rows=1),
+    frames_per_target=1,
+    neutral_at_end=False,
+)
+
+
+def shrink(folder, protocol=TINY):
+    """Give a new study a short protocol, two lenses and a quick report."""
+    protocol.save(folder / "protocols" / "short.yaml")
+    (folder / "study.yaml").write_text(
+        "rig: virtual\nprotocol: short\nlenses: [codesigned, hyperbolic]\nanalysis: {simulations: false}\n"
+    )
+    return Study.open(folder)
+
+
+def small_study(folder, protocol=TINY):
+    Study.create(folder)
+    return shrink(folder, protocol)
+
+
+class App:
+    def __init__(self, window):
+        self.window = window
+
+    @property
+    def desk(self):
+        return self.window.desk
+
+    @property
+    def news(self):
+        return self.window.news.text.text() if self.window.news.isVisible() else ""
+
+    def wait(self, condition, timeout_s=120):
+        for _ in range(round(timeout_s / 0.01)):
+            QApplication.processEvents()
+            if condition():
+                return
+            assert "fault of its own" not in self.news, self.news
+            QTest.qWait(10)
+        raise AssertionError(f"waited in vain; the window says {self.news!r}")
+
+    def settle(self):
+        self.wait(lambda: not self.window.tasks.pending)
+
+    def open(self, folder):
+        self.window.open_study(folder)
+        self.settle()
+        assert self.desk, self.news
+
+    def button(self, text):
+        """The visible, enabled button whose text starts so, or None."""
+        buttons = self.window.findChildren(QPushButton)
+        found = [b for b in buttons if b.isVisible() and b.isEnabled() and b.text().startswith(text)]
+        return min(found, key=lambda each: len(each.text()), default=None)
+
+    def click(self, text):
+        self.wait(lambda: self.button(text))
+        QTest.mouseClick(self.button(text), Qt.MouseButton.LeftButton)
+
+    def page(self, name):
+        self.click(name)
+        return self.window.pages[name]
+
+    def type(self, field, text):
+        field.clear()
+        field.insert(text)
+
+    def choose(self, box, text):
+        box.setCurrentIndex(box.findText(text, Qt.MatchFlag.MatchStartsWith))
+        assert box.isEnabled() and box.currentIndex() >= 0
+        box.activated.emit(box.currentIndex())
+
+    def start(self, pace="As fast"):
+        page = self.page("Run")
+        if page.pace_box.isVisible():
+            self.choose(page.pace_box, pace)
+        self.wait(page.start_button.isEnabled)
+        QTest.mouseClick(page.start_button, Qt.MouseButton.LeftButton)
+        return page
+
+    def record(self):
+        page = self.start()
+        self.click("Keep it")
+        self.settle()
+        return page
+
+
+@contextmanager
+def running_app(settings_folder):
+    hook, interval_s = sys.excepthook, sys.getswitchinterval()
+    app = App(open_window(QSettings(str(settings_folder / "app.ini"), QSettings.Format.IniFormat)))
+    try:
+        app.window.activateWindow()
+        QTest.qWaitForWindowExposed(app.window)
+        yield app
+    finally:
+        if app.window.isVisible():
+            app.window.news.hide()
+            app.window.stop_and_close()
+            app.wait(
+                lambda: not app.window.isVisible() or (not app.window.tasks.pending and app.window.close())
+            )
+        app.window.deleteLater()
+        QTest.qWait(1)
+        sys.excepthook = hook
+        sys.setswitchinterval(interval_s)
