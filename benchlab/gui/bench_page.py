@@ -98,9 +98,10 @@ class BenchPage(QWidget):
         jogs = QGridLayout()
         for index, (name, signs) in enumerate(_JOGS.items()):
             jogs.addWidget(self._action(name, "x", partial(self._jog, *signs)), *divmod(index, 2))
+        jogs.addWidget(label("Left and right are the subject's.", "muted"), 2, 0, 1, 2)
         home = self._action("Home…", "x", lambda: self._move("Homing", Station.home))
         park = self._action("Park", "x", lambda: self._move("Parking", Station.park))
-        step = row(label("Step (mm)"), self.step_field, label("subject's left, right", "muted"), None)
+        step = row(label("Step (mm)"), self.step_field, None)
         return card("3  Stages", self.position_text, step, jogs, row(home, park))
 
     def _neutral(self) -> QWidget:

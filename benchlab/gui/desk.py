@@ -95,7 +95,7 @@ class Desk(QObject):
         self.station: Station | None = None
         self.doing: str | None = None
         self.watched = self.live_view = False
-        self.stopped = False
+        self.stopped = self._retreat_due = False
         self._newest_lock = threading.Lock()
         self.faulted = False
         self._newest: dict[type, Event] = {}
@@ -166,7 +166,7 @@ class Desk(QObject):
 
     def stop(self) -> None:
         """Halt both stages now, from any thread, and then offer to back the camera away."""
-        self.stopped = True
+        self.stopped, self._retreat_due = True, False
         try:
             if station := self.station:
                 station.stop()
@@ -185,12 +185,13 @@ class Desk(QObject):
             self.news.tell("Stopped. No stage is connected, so nothing was moving.")
 
     def back_away(self) -> None:
-
-        if self.doing is None:
-            self.do("Backing the camera away", lambda station: station.motion.back_away())
+        """Retreat as soon as the stopped work has let go of the bench, unless Stop is pressed again."""
+        self._retreat_due = self.doing is not None
+        if self._retreat_due:
+            self.news.tell("The camera will back away as soon as the recording is saved.")
         else:
-            self.news.tell(
-                "Still saving what was recorded. Try again in a moment.", "caution", self._retreats()
+            self.do(
+                "Backing the camera away", lambda station: station.motion.back_away(), self._tell_retreated
             )
 
     def shut_down(self) -> None:
@@ -198,13 +199,16 @@ class Desk(QObject):
         self._jobs.put(None)
         self._thread.join()
 
+    def _tell_retreated(self, _: None) -> None:
+        self.news.tell("The camera is backed away from the face.", "success")
+
     def _retreats(self) -> Answers:
         return {"Back the camera away": self.back_away, "Leave it": None}
 
     def _require_idle(self) -> None:
         if self.doing:
             self.changed.emit()
-            raise InputError(f"The bench is busy ({self.doing.lower()}). Wait for it, or press Stop.")
+            raise InputError("The bench is busy. Wait for it, or press Stop.")
 
     def _suits(self, station: Station) -> bool:
         study = self.study
@@ -255,6 +259,8 @@ class Desk(QObject):
         try:
             self.changed.emit()
             outcome()
+            if self._retreat_due:
+                self.back_away()
         finally:
             if not self.tasks.pending:
                 self.tasks.idle.emit()

@@ -127,6 +127,7 @@ class GameView(QWidget):
         painter.drawText(inset.topLeft() - QPointF(0, 6), caption)
         if period == "before":
             return
+        painter.fillRect(inset, QColor(0, 0, 0, 140))  # or the arrows would be lost on bright skin
         corner, length = inset.bottomLeft() + QPointF(14, -14), inset.height() * 0.35
         for name, way in ((f"X {SLIP.x_mm:+g} mm", QPointF(1, 0)), (f"Z {SLIP.z_mm:+g} mm", QPointF(0, -1))):
             tip, side = corner + way * length, QPointF(way.y(), way.x()) * 5

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PyQt6.QtCore import QPointF, QRectF, Qt
+from PyQt6.QtCore import QPointF, QRectF, QSize, Qt
 from PyQt6.QtGui import QColor, QPainter
 
 from benchlab.gui import theme
@@ -28,6 +28,9 @@ class ImageView(pg.GraphicsView):
         self.box.addItem(self._picture)
         self._curves: dict[str, pg.PlotCurveItem] = {}
         self._shape: tuple[int, ...] = ()
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()  # it takes spare room, and never makes its page scroll
 
     def show_image(self, image: NDArray[Any] | None, white: float = 255) -> None:
         """Show an (H, W) frame with `white` as its brightest level, or nothing."""

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import NDArray
-from PyQt6.QtCore import QEvent, Qt
+from PyQt6.QtCore import QEvent, QSize, Qt
 
 from benchlab.gui import theme
 
-_TRACE_SAMPLES = 400
+_TRACE_SAMPLES = 250
 _HISTOGRAM_BINS = 64
 
 
@@ -33,6 +33,9 @@ class _Plot(pg.PlotWidget):
             axis.setPen(colours.border)
             axis.setTextPen(colours.muted)
 
+    def sizeHint(self) -> QSize:
+        return self.minimumSize()  # it takes spare room, and never makes its page scroll
+
     def changeEvent(self, event: QEvent) -> None:
         if self._drawn_in not in (None, theme.colours()):
             self.restyle(theme.colours())
@@ -46,7 +49,7 @@ class Histogram(_Plot):
         super().__init__()
         self.hideAxis("left")
         self.setFixedHeight(84)
-        self.setXRange(0, 100, padding=0.04)
+        self.setXRange(0, 100, padding=0.08)
         self.getAxis("bottom").setTicks([[(0, "0"), (50, "50%"), (100, "full")]])
         self._bars = self.plot(stepMode="center", fillLevel=0, pen=None)
         self.restyle(theme.colours())
@@ -65,16 +68,16 @@ class Trace(_Plot):
     """Two axes through time: what was asked for as lines, and what the tracker says as dots."""
 
     def __init__(
-        self, unit: str, least_extent: float, axes: tuple[str, str], sources: tuple[str, str]
+        self, unit: str, least_extent: float, axes: tuple[str, str], sources: tuple[str, str], span_s: float
     ) -> None:
         super().__init__()
         self.setMinimumHeight(110)
         self.setLabel("left", unit)
         self.getAxis("left").setWidth(46)
-        self._least_extent = least_extent
+        self._least_extent, self._span_s = least_extent, span_s
         self._axes, self._sources = axes, sources
-        self.samples: deque[tuple[float, ...]] = deque(maxlen=_TRACE_SAMPLES)
-        self._lines = [pg.PlotCurveItem(connect="finite") for _ in axes]
+        self.samples: deque[tuple[float, ...]] = deque()
+        self._lines = [pg.PlotCurveItem() for _ in axes]
         self._dots = [pg.ScatterPlotItem(size=5, pen=None, symbol=symbol) for symbol in "os"]
         for item in (*self._lines, *self._dots):
             self.addItem(item)
@@ -95,14 +98,17 @@ class Trace(_Plot):
         self.setLabel("bottom", "time (s)")
 
     def add(self, time_s: float, asked: Sequence[float], predicted: Sequence[float]) -> None:
-        self.samples.append((time_s, *asked, *predicted))
+        if not self.samples or time_s >= self.samples[-1][0] + self._span_s / _TRACE_SAMPLES:
+            self.samples.append((time_s, *asked, *predicted))
+        while self.samples[0][0] < time_s - self._span_s:
+            self.samples.popleft()
 
     def redraw(self) -> None:
         samples = np.array(self.samples).reshape(-1, 5)
         for axis, (line, dots) in enumerate(zip(self._lines, self._dots, strict=True)):
-            line.setData(samples[:, 0], samples[:, 1 + axis])
+            line.setData(samples[:, 0], samples[:, 1 + axis], stepMode="left" if len(samples) else None)
             known = np.isfinite(samples[:, 3 + axis])
             dots.setData(samples[known, 0], samples[known, 3 + axis])
         extent = max(self._least_extent, 1.2 * np.nanmax(np.abs(samples[:, 1:3]), initial=0))
-        start_s, end_s = samples[[0, -1], 0] if len(samples) else (0, 0)
-        self.setRange(xRange=(start_s, max(end_s, start_s + 20)), yRange=(-extent, extent), padding=0.02)
+        start_s = max(samples[-1, 0] - self._span_s, 0) if len(samples) else 0
+        self.setRange(xRange=(start_s, start_s + self._span_s), yRange=(-extent, extent), padding=0.02)

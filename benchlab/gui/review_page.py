@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PyQt6.QtCore import QSignalBlocker, Qt
 from PyQt6.QtGui import QKeySequence, QShortcut, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QSlider, QSpinBox, QWidget
+from PyQt6.QtWidgets import QCheckBox, QLineEdit, QSlider, QSpinBox, QWidget
 
 from benchlab.errors import InputError
 from benchlab.gui import theme
@@ -79,9 +79,10 @@ class ReviewPage(QWidget):
         self.sample_box.setRange(1, 9999)
         self.sample_box.setValue(40)
         self.sample_box.valueChanged.connect(self._draw_sample)
-        form = QFormLayout()
-        form.addRow("Labeller", self.labeller_field)
-        form.addRow("Frames", self.sample_box)
+        form = column(
+            row(label("Labeller"), self.labeller_field),
+            row(label("Frames in the sample"), None, self.sample_box),
+        )
         self.count_text, self.label_text, self._progress = (
             label(role="muted"),
             label(wrap=True),

@@ -47,8 +47,10 @@ class RunPage(QWidget):
         self.view = ImageView("The camera shows here during a session")
         self.state_map = StateMap()
         self.calibration_text = label(wrap=True)
-        self.slip_trace = Trace("slip (mm)", 1.0, ("X", "Z"), ("stages", "predicted"))
-        self.gaze_trace = Trace("gaze (°)", 20.0, ("azimuth", "elevation"), ("target", "predicted"))
+        self.slip_trace = Trace("slip (mm)", 1.0, ("X", "Z"), ("stages", "predicted"), span_s=90)
+        self.gaze_trace = Trace(
+            "gaze (°)", 20.0, ("azimuth", "elevation"), ("target", "predicted"), span_s=25
+        )
         self.note_field = QLineEdit()
         self.note_field.setPlaceholderText("A note for this session's log")
         self.note_field.returnPressed.connect(self._note)
@@ -98,7 +100,7 @@ class RunPage(QWidget):
                 desk.tasks.soon(self._ended)
 
         self.runner = None
-        desk.do("Recording", record, self._tell_outcome)
+        desk.do(f"Recording {desk.subject_id} with the {desk.lens_name} lens", record, self._tell_outcome)
         desk.news.hide()
         self._running, self._paused = True, False
         self._clear()

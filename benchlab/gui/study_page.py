@@ -5,7 +5,7 @@ from datetime import date
 from pydantic import ValidationError
 from PyQt6.QtCore import Qt, QUrl
 from PyQt6.QtGui import QColor, QDesktopServices
-from PyQt6.QtWidgets import QCheckBox, QFormLayout, QLineEdit, QTableWidgetItem, QWidget
+from PyQt6.QtWidgets import QCheckBox, QLineEdit, QTableWidgetItem, QWidget
 
 from benchlab.errors import InputError
 from benchlab.gui import theme
@@ -53,9 +53,10 @@ class StudyPage(QWidget):
         self.id_field.returnPressed.connect(self._add)
         self.eye_box, self.role_box = choices(("right", "left")), choices(("participant", "pilot", "phantom"))
         self.share_box = QCheckBox("Eye images may be shared")
-        form = QFormLayout()
-        form.addRow("Id", self.id_field)
-        form.addRow("Eye", row(self.eye_box, label("Role"), (self.role_box, 1)))
+        form = column(
+            row(label("Id"), self.id_field),
+            row(label("Eye"), self.eye_box, label("Role"), (self.role_box, 1)),
+        )
         return card("Add a subject", form, self.share_box, row(button("Add subject", self._add), None))
 
     def _consent(self) -> QWidget:

@@ -41,7 +41,6 @@ PREDICTED, LABELLED, TRUE, GUIDE = "#38bdf8", "#fbbf24", "#f0abfc", "#e5e7eb"
 
 _STYLE = """
 QLabel[role=title] {{ font-size: 20px; font-weight: 600; }}
-QLabel[role=figure] {{ font-size: 24px; font-weight: 600; }}
 QLabel[role=heading] {{ font-weight: 600; }}
 QLabel[role=muted] {{ color: {muted}; }}
 QLabel[role=good] {{ color: {good}; }}
@@ -79,10 +78,12 @@ QPushButton[role=stop]:hover, QPushButton[role=stop]:pressed {{ background: #a31
 QLineEdit {{ background: {card}; border: 1px solid {border}; border-radius: 6px; padding: 5px 6px; }}
 QLineEdit:focus {{ border-color: {accent}; }}
 QLineEdit:disabled {{ background: {window}; }}
-QComboBox, QDateEdit {{ min-height: 28px; }}
+QComboBox, QSpinBox {{ min-height: 28px; }}
+QCheckBox::indicator {{ width: 12px; height: 12px; border: 1px solid {faint}; border-radius: 3px; }}
+QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; }}
 QProgressBar {{ background: {border}; border: none; border-radius: 4px; min-height: 8px; max-height: 8px; }}
 QProgressBar::chunk {{ background: {accent}; border-radius: 4px; }}
-QTableView, QListView[role=list] {{ border: none; background: {card}; gridline-color: {border}; }}
+QTableView {{ border: none; background: {card}; gridline-color: {border}; }}
 QHeaderView {{ background: {card}; }}
 QHeaderView::section {{
     background: {card}; color: {muted}; border: none; border-bottom: 1px solid {border}; padding: 6px 8px;
@@ -118,6 +119,7 @@ def apply_theme(window: QWidget, dark: bool) -> None:
             palette.setColor(each, QColor(colour))
     for each in (role.WindowText, role.Text, role.ButtonText):
         palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(faint))
+    window.setStyleSheet("")  # a style sheet would put back the palette that it found
     QGuiApplication.setPalette(palette)
     window.setPalette(palette)
     window.setStyleSheet(_STYLE.format(faint=faint, **vars(theme)))

@@ -126,12 +126,13 @@ def table() -> QTableWidget:
     widget.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
     widget.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
     widget.setWordWrap(False)
-    if (across := widget.horizontalHeader()) and (down := widget.verticalHeader()):
-        across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        across.setMinimumSectionSize(84)
-        across.setHighlightSections(False)
-        down.setDefaultSectionSize(34)
-        down.hide()
+    across, down = widget.horizontalHeader(), widget.verticalHeader()
+    assert across is not None and down is not None
+    across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+    across.setMinimumSectionSize(84)
+    across.setHighlightSections(False)
+    down.setDefaultSectionSize(34)
+    down.hide()
     return widget
 
 

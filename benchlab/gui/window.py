@@ -15,6 +15,7 @@ from PyQt6.QtWidgets import (
     QFileDialog,
     QFrame,
     QScrollArea,
+    QSizePolicy,
     QStackedWidget,
     QWidget,
 )
@@ -146,7 +147,7 @@ class MainWindow(QWidget):
         if self.desk and self.desk.doing and not self.tasks.closing:
             event.ignore()
             self.news.tell(
-                f"The bench is busy ({self.desk.doing.lower()}). Closing halts the stages, and "
+                f"{self.desk.doing} is under way. Closing halts the stages, and "
                 "keeps everything recorded so far.",
                 "caution",
                 {"Stop and close": self.stop_and_close, "Keep working": None},
@@ -173,6 +174,7 @@ class MainWindow(QWidget):
         self._title = label(role="title")
         self._badge = label("Simulated bench", "badge")
         self._doing = label(role="muted")
+        self._doing.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.subject_box, self.lens_box = choices(), choices()
         for box in (self.subject_box, self.lens_box):
             box.activated.connect(self._select)
@@ -180,7 +182,7 @@ class MainWindow(QWidget):
         self.stop_button = button("Stop  (Esc)", lambda: None, "stop", "Halt both stages now")
         self.stop_button.pressed.connect(self.stop)  # not on release, which comes a tenth of a second later
         self.stop_button.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        header = row(self._title, self._badge, self._doing, None, self._chooser, self.stop_button)
+        header = row(self._title, self._badge, (self._doing, 1), self._chooser, self.stop_button)
         header.setSpacing(14)
         header.setAlignment(self._badge, Qt.AlignmentFlag.AlignVCenter)
         return panel(header)

@@ -19,14 +19,17 @@ class PacedClock(VirtualClock):
     def __init__(self, pace: float = math.inf) -> None:
         super().__init__()
         self.pace = pace
+        self.keeps_up = False
+        """Whether time that a slow computer loses is skipped, at the cost of repeatable readings."""
         self._due_s = 0.0
 
     def sleep(self, duration_s: float) -> None:
         now_s = time.perf_counter()
-        self._due_s = max(self._due_s, now_s - _MOST_CAUGHT_UP_S) + duration_s / self.pace
+        lost_s = max(now_s - _MOST_CAUGHT_UP_S - self._due_s, 0.0)
+        self._due_s += lost_s + duration_s / self.pace
         if self._due_s > now_s:
             time.sleep(self._due_s - now_s)
-        self.skip(duration_s)
+        self.skip(duration_s + lost_s * self.keeps_up)
 
     def skip(self, duration_s: float) -> None:
         """Let virtual time pass at once."""
@@ -39,11 +42,11 @@ def in_real_time(clock: Clock) -> Iterator[None]:
     if not isinstance(clock, PacedClock) or math.isinf(clock.pace):
         yield
         return
-    hurried, clock.pace = clock.pace, 1.0
+    hurried, clock.pace, clock.keeps_up = clock.pace, 1.0, True
     try:
         yield
     finally:
-        clock.pace = hurried
+        clock.pace, clock.keeps_up = hurried, False
 
 
 class _BusyClock:

@@ -2,14 +2,18 @@
 
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 from PyQt6.QtCore import QSettings, Qt
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QPushButton
 
 from benchlab.gui.app import open_window
-from benchlab.study import Protocol, State, Study
+from benchlab.study import Protocol, State, Study, Subject, write_record
 from benchlab.study.protocol import Targets
+from tests.support.gentl_producer import Producer
+from tests.support.kdc101_emulator import Kdc101Emulator
+from tests.support.rigs import emulated_rig
 
 TINY = Protocol(
     name="tiny",
@@ -18,14 +22,15 @@ TINY = Protocol(
     targets=Targets(columns=2, rows=1),
     frames_per_target=1,
     neutral_at_end=False,
+    landing_s=0.3,
 )
 
 
-def shrink(folder, protocol=TINY):
+def shrink(folder, protocol=TINY, lenses="codesigned, hyperbolic"):
     """Give a new study a short protocol, two lenses and a quick report."""
     protocol.save(folder / "protocols" / "short.yaml")
     (folder / "study.yaml").write_text(
-        "rig: virtual\nprotocol: short\nlenses: [codesigned, hyperbolic]\nanalysis: {simulations: false}\n"
+        f"rig: virtual\nprotocol: short\nlenses: [{lenses}]\nanalysis:\n  simulations: false\n"
     )
     return Study.open(folder)
 
@@ -33,6 +38,19 @@ def shrink(folder, protocol=TINY):
 def small_study(folder, protocol=TINY):
     Study.create(folder)
     return shrink(folder, protocol)
+
+
+@contextmanager
+def emulated_study(folder, protocol=TINY, speedup=1.0, role="phantom"):
+    """A study on real drivers: two emulated KDC101s, a GenTL producer and the Qt display."""
+    study = Study.create(folder, [Subject(id="S01", eye="right", role=role)])
+    camera = Producer(folder, shape=(128, 192))
+    camera.sensor[:] = 30000
+    with Kdc101Emulator(1, 20, speedup=speedup) as x, Kdc101Emulator(2, 12, speedup=speedup) as z:
+        parts = {"camera": camera.camera_config(frame_rate_hz=50), "display": {"driver": "qt"}}
+        rig = emulated_rig(x.stage_config(park_mm=20), z.stage_config(), **parts)
+        write_record(study.rig_path, rig)
+        yield SimpleNamespace(study=shrink(folder, protocol, "codesigned"), x=x, z=z, camera=camera)
 
 
 class App:
@@ -93,6 +111,16 @@ class App:
             self.choose(page.pace_box, pace)
         self.wait(page.start_button.isEnabled)
         QTest.mouseClick(page.start_button, Qt.MouseButton.LeftButton)
+        return page
+
+    def seat(self, folder):
+        """Open a real rig's study, connect, and set neutral where the stages are."""
+        self.open(folder)
+        page = self.page("Bench")
+        self.click("Connect")
+        self.type(page.gap_field, "15")
+        self.click("Set neutral")
+        self.settle()
         return page
 
     def record(self):
