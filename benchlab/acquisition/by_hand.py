@@ -1,20 +1,22 @@
 """Moving the stages one step at a time, outside any session."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from benchlab.acquisition.motion import Motion
-from benchlab.acquisition.operator import Operator
+from benchlab.acquisition.operator import Operator, Question
 from benchlab.acquisition.seating import load_seating, save_seating
 from benchlab.acquisition.session import connect
-from benchlab.devices import Bench
 from benchlab.errors import InputError
 from benchlab.study import Study, read_record, write_record
 from benchlab.study.feasibility import move_obstacles
 from benchlab.study.record import Record
 from benchlab.study.seating import default_seating
 
-_AT_ONCE_MM_S = 1e9
+
+class _NobodySeated(Operator):
+    def ask(self, question: Question) -> bool:
+        return True
 
 
 class _Place(Record):
@@ -37,16 +39,14 @@ def stages_by_hand(
     """
     if (subject_id is None) != (lens_name is None):
         raise InputError("Neutral is kept for each subject and lens, so name both.")
-    with (
-        connect(study, subject_id, lens_name, operator, parts=("stages",)) as bench,
-        _staying_put(study, bench),
-    ):
+    with connect(study, subject_id, lens_name, operator, parts=("stages",)) as bench:
         motion = Motion(study.rig, bench, default_seating(study.rig))
-        if gap_mm is not None:
-            motion.seating = motion.seating_here(gap_mm)
-        elif subject_id is not None and lens_name is not None:
-            motion.seating = load_seating(study, subject_id, lens_name)
-        yield motion
+        with _staying_put(study, motion):
+            if gap_mm is not None:
+                motion.seating = motion.seating_here(gap_mm)
+            elif subject_id is not None and lens_name is not None:
+                motion.seating = load_seating(study, subject_id, lens_name)
+            yield motion
 
 
 def set_neutral(
@@ -69,7 +69,7 @@ def set_neutral(
 
 
 @contextmanager
-def _staying_put(study: Study, bench: Bench) -> Iterator[None]:
+def _staying_put(study: Study, motion: Motion) -> Iterator[None]:
     """Make virtual stages stay where the last step left them, as real ones do."""
     if study.rig.moves_hardware:
         yield
@@ -77,8 +77,8 @@ def _staying_put(study: Study, bench: Bench) -> Iterator[None]:
     path = study.cache_dir / "virtual-stages.yaml"
     if path.is_file():
         place = read_record(path, _Place)
-        bench.x.start_move(place.x_mm, _AT_ONCE_MM_S)
-        bench.z.start_move(place.z_mm, _AT_ONCE_MM_S)
-        bench.clock.sleep(0.001)
+        with suppress(InputError), motion.empty_chair(_NobodySeated()):  # the travel may have narrowed since
+            motion.move_to(place.x_mm, place.z_mm)
     yield
-    write_record(path, _Place(x_mm=bench.x.status().position_mm, z_mm=bench.z.status().position_mm))
+    x_mm, z_mm = motion.position_mm()
+    write_record(path, _Place(x_mm=x_mm, z_mm=z_mm))

@@ -6,11 +6,14 @@ then JSON lines, then the pixels of the frames among those lines.
 
 import io
 import json
+import mmap
 import os
 import struct
 import threading
 import zlib
+from collections import deque
 from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,7 +26,10 @@ _MARKER = b"\x89BLJ\r\n\x1a\n"
 _FIELDS = struct.Struct("<8sQQI")
 _HEAD_BYTES = _FIELDS.size + 4
 _SCAN_BYTES = 2**20
-BUFFER_BYTES = 128 * 2**20
+_GROUP_BYTES = 4 * 2**20
+_WARM_GROUPS = 4
+_FASTEST_CAMERA_BYTES_S = 400e6  # what USB 3 can carry
+BACKLOG_BYTES = 256 * 2**20
 """How far capture may run ahead of the disk before it has to wait."""
 DISK_TIMEOUT_S = 60.0
 
@@ -35,6 +41,15 @@ def _encode(entry: Entry) -> bytes:
 def _head(text: bytes, pixels: bytes | memoryview) -> bytes:
     fields = _FIELDS.pack(_MARKER, len(text), len(pixels), zlib.crc32(pixels, zlib.crc32(text)))
     return fields + zlib.crc32(fields).to_bytes(4, "little")
+
+
+@dataclass
+class _Group:
+    buffer: memoryview
+    filled: int = 0
+    lines: list[bytes] = field(default_factory=list)
+    added: tuple[int, int] = (0, 0)
+    """The entries so far, with this group's, and the frames among them."""
 
 
 class JournalWriter:
@@ -51,9 +66,9 @@ class JournalWriter:
         self._path, self._on_stored = path, on_stored
         self._file = io.FileIO(path, "a")
         self._changed = threading.Condition()
-        self._lines: list[bytes] = []
-        self._pixels = io.BytesIO()
-        self._added = self._written = self._synced = (0, 0)  # entries, and the frames among them
+        self._groups: deque[_Group] = deque()
+        self._spare_buffers: list[memoryview] = []
+        self._added = self._written = self._synced = (0, 0)
         self._closing = False
         self._writing = True
         self._failure: Exception | None = None
@@ -70,13 +85,30 @@ class JournalWriter:
         with self._changed:
             if self._closing:
                 raise RunError(f"{self._path} is closed, so nothing more can be recorded in it.")
-            self._wait_until(lambda: self._pixels.tell() < BUFFER_BYTES)
+            self._raise_failure()
+            group = self._group_with_room(len(pixels))
             # Pixels first: if Ctrl-C lands between the two, readers ignore pixels that no line claims.
-            start = self._pixels.tell()
-            self._pixels.write(pixels)
-            self._lines.append(line if not pixels else b'%s,"at":%d}\n' % (line[:-2], start))
-            self._added = (self._added[0] + 1, self._added[1] + bool(pixels))
+            start = group.filled
+            group.buffer[start : start + len(pixels)] = pixels
+            group.filled += len(pixels)
+            group.lines.append(line if not pixels else b'%s,"at":%d}\n' % (line[:-2], start))
+            self._added = group.added = (self._added[0] + 1, self._added[1] + bool(pixels))
             self._changed.notify_all()
+
+    def _group_with_room(self, size: int) -> _Group:
+        if self._groups and self._groups[-1].filled + size <= len(self._groups[-1].buffer):
+            return self._groups[-1]
+        capacity = max(size, _GROUP_BYTES)
+        # Fresh memory is slower than a good disk. So a source that outruns every camera is held back a little,
+        # for a used buffer to come free.
+        self._changed.wait_for(lambda: len(self._groups) < _WARM_GROUPS, size / _FASTEST_CAMERA_BYTES_S)
+        self._wait_until(lambda: len(self._groups) * capacity < BACKLOG_BYTES)
+        if not self._spare_buffers or len(self._spare_buffers[-1]) < capacity:
+            self._spare_buffers.append(
+                memoryview(mmap.mmap(-1, capacity))
+            )  # resident only as far as it is filled
+        self._groups.append(_Group(self._spare_buffers.pop(), added=self._added))
+        return self._groups[-1]
 
     def flush(self) -> None:
         """Wait until everything appended so far is durable."""
@@ -94,10 +126,14 @@ class JournalWriter:
             if thread.is_alive():
                 raise self._silent_disk()
         self._file.close()
+        self._spare_buffers.clear()
 
     def _wait_until(self, ready: Callable[[], bool]) -> None:
         if not self._changed.wait_for(lambda: self._failure is not None or ready(), DISK_TIMEOUT_S):
             raise self._silent_disk()
+        self._raise_failure()
+
+    def _raise_failure(self) -> None:
         if self._failure is not None:
             raise RunError(
                 f"Recording to {self._path} failed: {self._failure}. The frames reported as stored are safe. "
@@ -113,23 +149,19 @@ class JournalWriter:
             self._changed.notify_all()
 
     def _write_loop(self) -> None:
-        spare = io.BytesIO()
         try:
             while True:
                 with self._changed:
-                    self._changed.wait_for(lambda: self._lines or self._closing)
-                    if not self._lines:
+                    self._changed.wait_for(lambda: self._groups or self._closing)
+                    if not self._groups:
                         return
-                    text, buffer, added = b"".join(self._lines), self._pixels, self._added
-                    self._lines, self._pixels = [], spare
-                    self._changed.notify_all()
-                with buffer.getbuffer() as whole, whole[: buffer.tell()] as pixels:
-                    self._write(_head(text, pixels) + text)
-                    self._write(pixels)
-                buffer.seek(0)  # reused, since fresh memory costs more than the copy into it
-                spare = buffer
+                    group = self._groups.popleft()
+                text, pixels = b"".join(group.lines), group.buffer[: group.filled]
+                self._write(_head(text, pixels) + text)
+                self._write(pixels)
                 with self._changed:
-                    self._written = added
+                    self._written = group.added
+                    self._spare_buffers = [*self._spare_buffers[-_WARM_GROUPS:], group.buffer]
                     self._changed.notify_all()
         except Exception as error:
             self._fail(error)

@@ -11,7 +11,6 @@ from benchlab.study.record import Record
 from benchlab.study.rig import Rig
 
 Pair = tuple[float, float]
-_ROUNDING_MM = 1e-9
 
 
 class Seating(Record):
@@ -51,19 +50,19 @@ class Seating(Record):
     def position_mm(self, rig: Rig, state: State) -> Pair:
         """The controller positions (X, Z) of a state."""
         return (
-            self.neutral_x_mm + rig.stages.x.direction * state.x_mm,
-            self.neutral_z_mm + rig.stages.z.direction * state.z_mm,
+            round(self.neutral_x_mm + rig.stages.x.direction * state.x_mm, 9),
+            round(self.neutral_z_mm + rig.stages.z.direction * state.z_mm, 9),
         )
 
     def clearance_mm(self, rig: Rig, position_mm: Pair) -> float:
         """The gap that is left at this position. A move to either side is taken to be toward the nose."""
         x_mm, z_mm = self.offset_mm(rig, position_mm)
-        return self.gap_mm + z_mm - abs(x_mm)
+        return round(self.gap_mm + z_mm - abs(x_mm), 9)
 
     def too_near(self, rig: Rig, position_mm: Pair) -> str | None:
         """Why this position is too near the face, if it is."""
         clearance_mm = self.clearance_mm(rig, position_mm)
-        if clearance_mm >= rig.safety.min_clearance_mm - _ROUNDING_MM:
+        if clearance_mm >= rig.safety.min_clearance_mm:
             return None
         return (
             f"it could leave {clearance_mm:.2f} mm of the {self.gap_mm:g} mm gap to the face, "
@@ -74,7 +73,7 @@ class Seating(Record):
 def beyond_travel(rig: Rig, axis: str, position_mm: float) -> str | None:
     """Why a stage may not go to this position, if it may not."""
     low_mm, high_mm = getattr(rig.stages, axis).travel_mm
-    if low_mm - _ROUNDING_MM <= position_mm <= high_mm + _ROUNDING_MM:
+    if low_mm <= position_mm <= high_mm:
         return None
     return (
         f"it takes the {axis.upper()} stage to {position_mm:.3f} mm, "

@@ -5,6 +5,7 @@ import threading
 from typing import Any
 
 from benchlab.devices.interfaces import Clock, Setup, Stage, StageStatus
+from benchlab.devices.motor import check_move
 from benchlab.study.rig import StageConfig
 
 
@@ -31,6 +32,7 @@ class VirtualStage(Stage):
         self.start_move(self._config.travel_mm[0], self._config.speed_mm_s)
 
     def start_move(self, position_mm: float, speed_mm_s: float) -> None:
+        check_move("virtual stage", self._config, position_mm, speed_mm_s)
         with self._lock:
             self._from_mm = self.true_position_mm()
             self._to_mm, self._speed_mm_s, self._started_s = position_mm, speed_mm_s, self._clock.now_s()

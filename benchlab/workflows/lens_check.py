@@ -21,7 +21,7 @@ from benchlab.tracking import crop_and_bin
 
 Array = NDArray[np.float64]
 
-LEAD_NEEDED = 0.01
+LEAD_NEEDED = 0.005
 """How much better another lens must fit, in log likelihood per frequency, before it is named."""
 
 _DEPTH_OFFSETS_MM = np.arange(-6.0, 7.0, 1.5)

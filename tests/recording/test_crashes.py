@@ -202,5 +202,6 @@ def test_a_failed_sync_is_never_reported_as_stored(tmp_path, monkeypatch):
 
 
 def test_capture_waits_for_a_slow_disk_instead_of_dropping_frames(tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "BUFFER_BYTES", 500)
+    monkeypatch.setattr(journal, "BACKLOG_BYTES", 1000)
+    monkeypatch.setattr(journal, "_GROUP_BYTES", 500)
     assert_first_frames(record(tmp_path, frames=100), 100)
