@@ -1,0 +1,1 @@
+"""The elastic eye network, its training, and the co-design of lens, pitch and network."""

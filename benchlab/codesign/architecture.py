@@ -24,7 +24,7 @@ class Stage(Record):
 
 
 class Architecture(Record):
-    """A network: stages at 1/4, 1/8 and 1/16 of the image's size, and the decoder's channels at 1/4 and 1/8."""
+    """Stages at 1/4, 1/8 and 1/16 of the image's size, and the decoder's channels at 1/4 and 1/8."""
 
     stages: tuple[Stage, Stage, Stage]
     decoder: tuple[int, int] = (16, 48)
@@ -56,6 +56,15 @@ STAGE_CHOICES = (
     StageChoices(widths=(64, 80, 96), depths=(2, 3, 4), blocks=_FUSED + _INVERTED),
 )
 DECODER_CHOICES = ((16, 32), (32, 48))
+
+SMALLEST = Architecture(
+    stages=(
+        Stage(width=16),
+        Stage(width=32, blocks=(Block(),)),
+        Stage(width=64, blocks=(Block(kind="inverted", expansion=2),) * 2),
+    ),
+    decoder=(16, 32),
+)
 
 
 def draw(rng: random.Random) -> Architecture:

@@ -2,18 +2,20 @@
 
 import io
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
 
+from benchlab import __version__
 from benchlab.codesign.architecture import Architecture
-from benchlab.codesign.loop import seeded
 from benchlab.codesign.network import EyeNet, Outputs
 from benchlab.errors import InputError
 from benchlab.files import replacing
+from benchlab.study.lens import LensProfile
 from benchlab.tracking.model import ModelInfo, load_graph
 
 _ARCHITECTURE_KEY = "benchlab.architecture"
@@ -56,10 +58,19 @@ def to_onnx(network: EyeNet, shape_px: tuple[int, int]) -> onnx.ModelProto:
     return graph
 
 
-def save_model(network: EyeNet, info: ModelInfo, path: Path) -> None:
-    """Write a lens's model, whole or not at all."""
-    graph = to_onnx(network, info.shape_px)
-    info.stamp(graph)
+def save_lens_model(
+    network: EyeNet, lens: LensProfile, path: Path, recipe: dict[str, Any], trained_on: Iterable[str] = ()
+) -> None:
+    """Write a lens's model, whole or not at all, with what it is for and how it was made."""
+    graph = to_onnx(network, lens.shape_px)
+    ModelInfo(
+        lens=lens.name,
+        optics_fingerprint=lens.fingerprint,
+        pitch_um=lens.pitch_um,
+        shape_px=lens.shape_px,
+        trained_on=tuple(sorted(set(trained_on))),
+        recipe={**recipe, "architecture": str(network.architecture), "benchlab": __version__},
+    ).stamp(graph)
     with replacing(path) as temporary:
         temporary.write_bytes(graph.SerializeToString())
 
@@ -83,10 +94,3 @@ def load_network(path: Path) -> EyeNet:
             "Name another with --start, such as --start codesigned."
         ) from error
     return network
-
-
-def mmacs_of(architecture: Architecture, shape_px: tuple[int, int]) -> float:
-    """What `count_mmacs` would find in the exported graph, without exporting it."""
-    with seeded(0), torch.no_grad(), FlopCounterMode(display=False) as counter:
-        EyeNet(architecture)(torch.zeros(1, 1, *shape_px))
-    return counter.get_total_flops() / 2e6

@@ -15,6 +15,7 @@ from benchlab.codesign.architecture import Architecture, Block
 STRIDE = 16
 """An image's height and width must be multiples of this."""
 
+_SQUEEZED = 32  # channels inside squeeze and excitation
 _NOMINAL_DISTANCE_MM = 30.0
 # Units of the raw outputs, so that each is near one.
 _VOTE_PX, _DISTANCE_MM, _DEPTH_MM, _COORDINATE_PX = 16.0, 3.0, 3.0, 64.0
@@ -80,6 +81,28 @@ class EyeNet(nn.Module):
         return Outputs(pupil, anchor, visible, depth * _DEPTH_MM, skin)
 
 
+def mmacs_of(architecture: Architecture, shape_px: tuple[int, int]) -> float:
+    """What `count_mmacs` would find in the exported graph. The search asks this of many thousand subnets."""
+    fine, middle, coarse = (stage.width for stage in architecture.stages)
+    fine_decoder, decoder = architecture.decoder
+    by_cell = [  # at each stage's resolution, outside its blocks
+        9 * 16 * fine + fine_decoder * (fine + 9 * fine_decoder + 4),
+        9 * fine * middle + decoder * (middle + 9 * decoder + fine_decoder + 7),
+        9 * middle * coarse + coarse * (2 + decoder),
+    ]
+    total = coarse * (coarse + decoder)
+    for stage, macs, stride in zip(architecture.stages, by_cell, (4, 8, STRIDE), strict=True):
+        for block in stage.blocks:
+            wide, taps = stage.width * block.expansion, block.kernel**2
+            if block.kind == "fused":
+                macs += wide * stage.width * (taps + 1)
+            else:
+                macs += wide * (2 * stage.width + taps)
+                total += 2 * wide * _SQUEEZED
+        total += macs * (shape_px[0] // stride) * (shape_px[1] // stride)
+    return total / 1e6
+
+
 def cell_centres_px(maps: Tensor, stride: int) -> Tensor:
     """(1, 2, h, w): x and y in the image of the centre of each cell of (B, C, h, w) maps."""
     rows, columns = (torch.arange(int(size), device=maps.device) for size in maps.shape[2:])
@@ -123,7 +146,9 @@ class _Residual(nn.Module):
 class _Excite(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gate = nn.Sequential(_conv(width, 32), nn.ReLU(), _conv(32, width), nn.Hardsigmoid())
+        self.gate = nn.Sequential(
+            _conv(width, _SQUEEZED), nn.ReLU(), _conv(_SQUEEZED, width), nn.Hardsigmoid()
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return features * self.gate(features.mean((2, 3), keepdim=True))

@@ -1,0 +1,202 @@
+"""Rendered scenes as batches: through a lens that is learning, or from a cache through one that is fixed."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+from pydantic import JsonValue
+from pydantic_core import to_json
+from torch import Tensor
+from torch.nn import functional
+
+from benchlab import __version__
+from benchlab.batch import run_jobs
+from benchlab.codesign.augment import Batch
+from benchlab.codesign.optimiser import default_device
+from benchlab.datasets.rendered import RenderedSet, SetRecipe, render_set
+from benchlab.errors import InputError
+from benchlab.files import replacing
+from benchlab.optics import Imager
+from benchlab.optics.imager import SCENE_DISTANCE_MM, SCENE_PITCH_UM
+from benchlab.progress import Progress, silent
+from benchlab.study.lens import LensProfile
+
+Indices = NDArray[np.int64]
+
+_CHUNK = 512  # frames in one file of the cache
+_MOST_HELD_OUT = 2048
+_POOL = 8  # scene samples along one cell of the surface maps
+_LABELS = ("pupil", "anchor", "visible_share")
+
+
+class Scenes:
+    """A rendered set. Its first fifth, or 2048 frames if that is less, is never trained on."""
+
+    def __init__(self, folder: Path, frames: int | None = None) -> None:
+        self.folder = folder.absolute()  # workers may start in another folder
+        self.rendered = RenderedSet(self.folder)
+        if self.rendered.recipe.kind != "lens":
+            raise InputError(f"{folder} holds photo scenes. Lenses need `benchlab render --kind lens`.")
+        self.group = self.rendered.group_size
+        self.frames = min(len(self.rendered), frames or len(self.rendered)) // self.group * self.group
+        if self.frames < 10 * self.group or self.group < 2:
+            raise InputError(
+                f"{folder}: training needs 10 subjects or more, with at least 2 frames each. "
+                "Make a larger set with `benchlab render`."
+            )
+        self.held_out = min(self.frames // 5, _MOST_HELD_OUT) // self.group * self.group
+
+    @classmethod
+    def obtain(
+        cls, folder: Path | None, frames: int, executor: Executor | None, progress: Progress
+    ) -> "Scenes":
+        """All of the set in `folder`, or else this many frames, rendered once into the user's cache."""
+        if folder is not None:
+            return cls(folder)
+        folder = user_cache_path("benchlab", appauthor=False) / f"scenes-{__version__}"
+        render_set(folder, frames, SetRecipe(), executor, progress)
+        return cls(folder, frames)
+
+    @property
+    def description(self) -> dict[str, JsonValue]:
+        """What `benchlab render` needs to make these scenes again."""
+        return {**self.rendered.recipe.model_dump(mode="json"), "frames": self.frames}
+
+    def cache_path(self, what: str, *settings: object) -> Path:
+        """Where to keep weights that depend on these scenes and on `settings` alone."""
+        digest = hashlib.sha256(to_json([__version__, self.description, *settings])).hexdigest()[:16]
+        return self.folder / "cache" / f"{what}-{digest}.safetensors"
+
+    def pick(self, frames: int, rng: np.random.Generator) -> Indices:
+        """About this many training frames: all those of some random subjects."""
+        subjects = rng.integers(
+            self.held_out // self.group, self.frames // self.group, max(1, frames // self.group)
+        )
+        return (subjects[:, None] * self.group + np.arange(self.group)).ravel()
+
+    def through(self, imager: Imager, indices: Indices) -> Batch:
+        """Expose some frames now. Gradients reach the lens and the pitch."""
+        scenes = as_tensors(self.rendered.batch(indices))
+        signal = imager.expose(scenes["radiance"], scenes["depth_mm"])
+        return _on_sensor(signal, {**scenes, "surface": _surface(scenes)}, imager.scene_scale(), self.group)
+
+    def live(self, lens: LensProfile) -> Callable[[Indices], Batch]:
+        """What gives the batch of some frames through a fixed lens, without the cache."""
+        return partial(self.through, Imager(lens).to(default_device()).requires_grad_(False))
+
+    def cached(
+        self, lenses: Sequence[LensProfile], executor: Executor | None = None, progress: Progress = silent
+    ) -> list[Callable[[Indices], Batch]]:
+        """For each lens, what gives the batch of some frames. Images are kept in the set's `cache`."""
+        chunks = [range(start, min(start + _CHUNK, self.frames)) for start in range(0, self.frames, _CHUNK)]
+        stems = [self._stem(chunk) for chunk in chunks]
+        jobs = [
+            (self.folder, chunk, stem, missing)
+            for chunk, stem in zip(chunks, stems, strict=True)
+            if (missing := [lens for lens in lenses if not _is_cached(stem, lens)])
+        ]
+        for _ in run_jobs(_fill_chunk, jobs, executor, "Exposing scenes", progress):
+            pass
+        labels = [np.load(stem.with_suffix(".npy"), mmap_mode="r") for stem in stems]
+
+        def reader(lens: LensProfile) -> Callable[[Indices], Batch]:
+            # Files are opened for each batch, since thousands of open maps would run out of handles.
+            paths = [_signal_path(stem, lens) for stem in stems]
+            scale = Imager(lens).scene_scale().item()
+
+            def batch(indices: Indices) -> Batch:
+                places = [divmod(index, _CHUNK) for index in indices.tolist()]
+                signals = {chunk: np.load(paths[chunk], mmap_mode="r") for chunk in dict(places)}
+                rows = np.stack([labels[chunk][row] for chunk, row in places])
+                scenes = {name: rows[name] for name in (*_LABELS, "surface")}
+                scenes = as_tensors(
+                    scenes | {"signal": np.stack([signals[chunk][row] for chunk, row in places])}
+                )
+                return _on_sensor(scenes["signal"], scenes, scale, self.group)
+
+            return batch
+
+        return [reader(lens) for lens in lenses]
+
+    def _stem(self, chunk: range) -> Path:
+        """A name for a chunk's files that changes if the set is rendered anew."""
+        ends = self.rendered.batch(np.array([chunk[0], chunk[-1]]))
+        digest = hashlib.sha256(ends["radiance"].tobytes() + __version__.encode()).hexdigest()[:12]
+        return self.folder / "cache" / f"{chunk.start:08d}-{digest}"
+
+
+def _signal_path(stem: Path, lens: LensProfile) -> Path:
+    rows, columns = lens.shape_px
+    return stem.with_name(f"{stem.name}-{lens.fingerprint}-{lens.pitch_um:g}um-{columns}x{rows}.npy")
+
+
+def _is_cached(stem: Path, lens: LensProfile) -> bool:
+    return stem.with_suffix(".npy").exists() and _signal_path(stem, lens).exists()
+
+
+@torch.no_grad()
+def _fill_chunk(job: tuple[Path, range, Path, list[LensProfile]]) -> None:
+    folder, chunk, stem, lenses = job
+    rendered = RenderedSet(folder)
+    imagers = [Imager(lens).to(default_device()) for lens in lenses]
+    signals = [np.empty((len(chunk), *lens.shape_px), np.float16) for lens in lenses]
+    labels = []
+    for row, index in enumerate(chunk):
+        scenes = as_tensors(rendered.batch(np.array([index])))
+        spectra = imagers[0].layers.split(scenes["radiance"], scenes["depth_mm"])
+        for imager, signal in zip(imagers, signals, strict=True):
+            signal[row] = imager.expose_spectra(spectra)[0].cpu().numpy()
+        labels.append(
+            tuple(part[0].cpu().numpy() for part in (*map(scenes.__getitem__, _LABELS), _surface(scenes)))
+        )
+    fields = [(name, "f4", part.shape) for name, part in zip((*_LABELS, "surface"), labels[0], strict=True)]
+    if not stem.with_suffix(".npy").exists():
+        _save(stem.with_suffix(".npy"), np.array(labels, fields))
+    for lens, signal in zip(lenses, signals, strict=True):
+        _save(_signal_path(stem, lens), signal)
+
+
+def _save(path: Path, array: NDArray[np.generic]) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.save(file, array)
+
+
+def as_tensors(arrays: dict[str, NDArray[np.generic]]) -> dict[str, Tensor]:
+    """Float32 copies on the training device."""
+    device = default_device()
+    return {name: torch.from_numpy(array.copy()).to(device).float() for name, array in arrays.items()}
+
+
+def _surface(scenes: dict[str, Tensor]) -> Tensor:
+    # What lies far behind the eye is not worth the depth head's effort.
+    depth_mm = (scenes["depth_mm"] - scenes["anchor"][:, 2, None, None]).clamp(-15, 20)
+    return functional.avg_pool2d(torch.stack([depth_mm, scenes["skin"]], dim=1), _POOL)
+
+
+def _on_sensor(signal: Tensor, scenes: dict[str, Tensor], scale: Tensor | float, group: int) -> Batch:
+    """Bring labels from the scene grid to a sensor that has `scale` pixels for each scene sample."""
+    surface = scenes["surface"]
+    scene_px = signal.new_tensor(surface.shape[:1:-1]) * _POOL
+    sensor_px = signal.new_tensor(signal.shape[:0:-1])
+
+    def moved(points_px: Tensor) -> Tensor:
+        return (points_px[:, :2] - (scene_px - 1) / 2) * scale + (sensor_px - 1) / 2
+
+    pupil = torch.cat(
+        [moved(scenes["pupil"]), scenes["pupil"][:, 2:4] * scale, scenes["pupil"][:, 4:]], dim=1
+    )
+    anchor = torch.cat([moved(scenes["anchor"]), scenes["anchor"][:, 2:]], dim=1)
+    span = (sensor_px / scale / scene_px).detach()
+    if (span != 1).any():
+        to_scene = functional.pad(span.diag(), (0, 1)).expand(len(surface), 2, 3)
+        grid = functional.affine_grid(to_scene, list(surface.shape), align_corners=False)
+        surface = functional.grid_sample(surface, grid, padding_mode="border", align_corners=False)
+    focal_px = scale * 1000 * SCENE_DISTANCE_MM / SCENE_PITCH_UM
+    shares = scenes["visible_share"]
+    return Batch(signal, pupil, anchor, shares, torch.ones_like(shares), surface, focal_px, group)
