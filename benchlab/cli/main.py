@@ -6,13 +6,39 @@ from typing import Annotated
 import typer
 
 from benchlab import __version__
-from benchlab.cli import bench, demo, design, desktop, exchange, instruments, lens, pupil, render, report, study
+from benchlab.cli import (
+    bench,
+    demo,
+    design,
+    desktop,
+    exchange,
+    instruments,
+    lens,
+    outpaint,
+    pupil,
+    render,
+    report,
+    study,
+)
 from benchlab.errors import BenchlabError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for module in (demo, study, instruments, bench, desktop, report, pupil, exchange, render, design, lens):
+for module in (
+    demo,
+    study,
+    instruments,
+    bench,
+    desktop,
+    report,
+    pupil,
+    exchange,
+    render,
+    design,
+    lens,
+    outpaint,
+):
     app.add_typer(module.app)
 
 

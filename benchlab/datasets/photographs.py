@@ -36,7 +36,12 @@ def photograph(
     _reflect(lit, part, pupil, rng)
     if rng.random() < 0.2:
         _obstruct(lit, pupil, rng)
-    return Photograph(_recorded(_blurred(lit, pupil, rng), rng), pupil, visible_share * float(in_frame))
+    pixels = _recorded(_blurred(lit, pupil, rng), rng)
+    if rng.random() < 0.06:  # a crop that ran past the sensor's edge, filled in
+        top_px = int(max(min(rng.uniform(0, 0.3) * shape[0], pupil.cy - 0.25 * pupil.major), 0))
+        pixels[:top_px] = rng.choice([0, 0, 128, 255])
+        pixels[:, : int(max(rng.uniform(-1, 1) * (pupil.cx - pupil.major), 0))] = 0
+    return Photograph(pixels, pupil, visible_share * float(in_frame))
 
 
 def _framing(side_px: int, rng: np.random.Generator) -> tuple[tuple[int, int], NDArray[np.float64]]:

@@ -15,7 +15,7 @@ def subject_rng(seed: int, subject: int) -> np.random.Generator:
     return np.random.default_rng([_TRAINING, seed, subject])
 
 
-def lens_scenes(rng: np.random.Generator, count: int) -> list[Scene]:
+def lens_scenes(rng: np.random.Generator, count: int, blinks: bool = True) -> list[Scene]:
     """One new subject in `count` poses before a camera like the bench's: any gaze, with a 6-DoF slip."""
     face = Face.draw(rng)
     seating_mm = rng.uniform(-1, 1, 3) * [1.5, 1.5, 1.5]
@@ -40,7 +40,7 @@ def lens_scenes(rng: np.random.Generator, count: int) -> list[Scene]:
             seated,
             gaze_deg=(rng.uniform(-21, 21), rng.uniform(-15, 15)),
             pupil_mm=pupil_mm * rng.uniform(0.8, 1.2),
-            closure=min(rng.uniform(0.1, 1.2), 1.0) if rng.random() < 0.1 else 0.0,
+            closure=min(rng.uniform(0.1, 1.2), 1.0) if rng.random() < 0.1 and blinks else 0.0,
             slip_mm=(x_mm, y_mm, z_mm),
             tilt_deg=(rng.uniform(-2.5, 2.5), rng.uniform(-2.5, 2.5), rng.uniform(-2.5, 2.5)),
             expression=Expression.draw(face, rng),
