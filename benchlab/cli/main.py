@@ -1,5 +1,6 @@
 """The `benchlab` command: gathers the subcommands, and turns errors into exit statuses."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -61,6 +62,8 @@ def _options(
 def main() -> None:
     """Run the command line. Exit status: 0 done, 1 a fault while running, 2 bad input."""
     arguments = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe's code page lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # --debug is taken out here so that it works after a subcommand as well as before it.
         app([argument for argument in arguments if argument != "--debug"], prog_name="benchlab")
