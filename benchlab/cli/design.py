@@ -34,6 +34,10 @@ def train(
         list[str] | None, typer.Option(metavar="NAME", help="One of the study's lenses; all by default.")
     ] = None,
     scenes: ScenesOption = None,
+    repainted: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Mix in rendered eye regions after `benchlab outpaint`."),
+    ] = None,
     steps: Annotated[int, typer.Option(min=1, help="Training steps for each model.")] = 1500,
     shared_steps: Annotated[
         int, typer.Option(min=0, help="First train one network on all the lenses, for this many steps.")
@@ -70,7 +74,7 @@ def train(
     if sessions and fresh:
         raise InputError("--sessions fine-tunes a trained model. Leave out --fresh.")
     if photos:
-        if scenes is None or target.suffix.lower() != ".onnx" or lens or start or learning_rate:
+        if scenes is None or target.suffix.lower() != ".onnx" or lens or start or learning_rate or repainted:
             raise InputError(
                 "Train that model with: benchlab train OUT.onnx --photos --scenes FOLDER [--steps N]"
             )
@@ -91,6 +95,7 @@ def train(
         start=start,
         fresh=fresh,
         scenes=scenes,
+        repainted=repainted,
         frames_per_step=frames_per_step,
         learning_rate=learning_rate,
         seed=seed,

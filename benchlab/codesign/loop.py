@@ -11,7 +11,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from benchlab.codesign.network import Outputs
-from benchlab.codesign.optimiser import has_fast_bfloat16, make_optimisers
+from benchlab.codesign.optimiser import make_optimisers
+from benchlab.compute import has_fast_bfloat16
 from benchlab.errors import RunError
 from benchlab.files import replacing
 from benchlab.progress import Progress, silent

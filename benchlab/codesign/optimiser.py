@@ -6,22 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from benchlab.compute import has_fast_bfloat16
+
 _ADAM_SHARE = 0.2  # of Muon's learning rate
 _WEIGHT_DECAY = 0.03
 _MOMENTUM = 0.92
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the quintic of Jordan et al., "Muon" (2024)
-
-
-def default_device() -> torch.device:
-    """CUDA where there is one."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies in bfloat16. Where it is emulated, it is far slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 class Muon(torch.optim.Optimizer):

@@ -13,8 +13,8 @@ from benchlab.codesign.architecture import Architecture, Block, Stage
 from benchlab.codesign.export import to_onnx
 from benchlab.codesign.loop import derive_seed, fit, infer, seeded
 from benchlab.codesign.network import EyeNet, cell_centres_px
-from benchlab.codesign.optimiser import default_device
 from benchlab.codesign.pupil_targets import edge_distance_px
+from benchlab.compute import default_device
 from benchlab.datasets.photographs import photograph
 from benchlab.datasets.rendered import RenderedSet
 from benchlab.errors import InputError

@@ -18,7 +18,8 @@ from torch.nn import functional
 from benchlab import __version__
 from benchlab.batch import run_jobs
 from benchlab.codesign.augment import Batch
-from benchlab.codesign.optimiser import default_device
+from benchlab.compute import default_device
+from benchlab.datasets.eye_regions import MixedSet
 from benchlab.datasets.rendered import RenderedSet, SetRecipe, render_set
 from benchlab.errors import InputError
 from benchlab.files import replacing
@@ -36,13 +37,18 @@ _LABELS = ("pupil", "anchor", "visible_share")
 
 
 class Scenes:
-    """A rendered set. Its first fifth, or 2048 frames if that is less, is never trained on."""
+    """A rendered set. Its first fifth, or 2048 frames if that is less, is never trained on.
 
-    def __init__(self, folder: Path, frames: int | None = None) -> None:
+    The subjects of a `repainted` set follow its own, and are drawn as often as any other.
+    """
+
+    def __init__(self, folder: Path, frames: int | None = None, repainted: Path | None = None) -> None:
         self.folder = folder.absolute()  # workers may start in another folder
         self.rendered = RenderedSet(self.folder)
         if self.rendered.recipe.kind != "lens":
-            raise InputError(f"{folder} holds photo scenes. Lenses need `benchlab render --kind lens`.")
+            raise InputError(
+                f"{folder} holds scenes of another kind. Lenses need `benchlab render --kind lens`."
+            )
         self.group = self.rendered.group_size
         self.frames = min(len(self.rendered), frames or len(self.rendered)) // self.group * self.group
         if self.frames < 10 * self.group or self.group < 2:
@@ -51,22 +57,29 @@ class Scenes:
                 "Make a larger set with `benchlab render`."
             )
         self.held_out = min(self.frames // 5, _MOST_HELD_OUT) // self.group * self.group
+        # What `benchlab render` needs to make these scenes again.
+        self.description: dict[str, JsonValue] = {**self.rendered.recipe.model_dump(), "frames": self.frames}
+        self._unpainted, self._paint_digest = self.frames, ""
+        if repainted:
+            self.rendered = mixed = MixedSet(self.folder, repainted, self.frames)
+            self.frames, self._paint_digest = len(mixed), mixed.digest()
+            self.description["repainted"] = {"frames": len(mixed.repainted), "sha256": self._paint_digest}
 
     @classmethod
     def obtain(
-        cls, folder: Path | None, frames: int, executor: Executor | None, progress: Progress
+        cls,
+        folder: Path | None,
+        frames: int,
+        executor: Executor | None,
+        progress: Progress,
+        repainted: Path | None = None,
     ) -> "Scenes":
         """All of the set in `folder`, or else this many frames, rendered once into the user's cache."""
         if folder is not None:
-            return cls(folder)
+            return cls(folder, None, repainted)
         folder = user_cache_path("benchlab", appauthor=False) / f"scenes-{__version__}"
         render_set(folder, frames, SetRecipe(), executor, progress)
-        return cls(folder, frames)
-
-    @property
-    def description(self) -> dict[str, JsonValue]:
-        """What `benchlab render` needs to make these scenes again."""
-        return {**self.rendered.recipe.model_dump(mode="json"), "frames": self.frames}
+        return cls(folder, frames, repainted)
 
     def cache_path(self, what: str, *settings: object) -> Path:
         """Where to keep weights that depend on these scenes and on `settings` alone."""
@@ -97,7 +110,7 @@ class Scenes:
         chunks = [range(start, min(start + _CHUNK, self.frames)) for start in range(0, self.frames, _CHUNK)]
         stems = [self._stem(chunk) for chunk in chunks]
         jobs = [
-            (self.folder, chunk, stem, missing)
+            (self.rendered, chunk, stem, missing)
             for chunk, stem in zip(chunks, stems, strict=True)
             if (missing := [lens for lens in lenses if not _is_cached(stem, lens)])
         ]
@@ -127,7 +140,8 @@ class Scenes:
     def _stem(self, chunk: range) -> Path:
         """A name for a chunk's files that changes if the set is rendered anew."""
         ends = self.rendered.batch(np.array([chunk[0], chunk[-1]]))
-        digest = hashlib.sha256(ends["radiance"].tobytes() + __version__.encode()).hexdigest()[:12]
+        origin = __version__ + (self._paint_digest if chunk.stop > self._unpainted else "")
+        digest = hashlib.sha256(ends["radiance"].tobytes() + origin.encode()).hexdigest()[:12]
         return self.folder / "cache" / f"{chunk.start:08d}-{digest}"
 
 
@@ -141,9 +155,8 @@ def _is_cached(stem: Path, lens: LensProfile) -> bool:
 
 
 @torch.no_grad()
-def _fill_chunk(job: tuple[Path, range, Path, list[LensProfile]]) -> None:
-    folder, chunk, stem, lenses = job
-    rendered = RenderedSet(folder)
+def _fill_chunk(job: tuple[RenderedSet, range, Path, list[LensProfile]]) -> None:
+    rendered, chunk, stem, lenses = job
     imagers = [Imager(lens).to(default_device()) for lens in lenses]
     signals = [np.empty((len(chunk), *lens.shape_px), np.float16) for lens in lenses]
     labels = []

@@ -38,7 +38,7 @@ def _preset(*counts: int, **others: object) -> Preset:
 # The counts are in the order of Preset's fields.
 PRESETS = {
     "minutes": _preset(1024, 300, 4, 2, 8, 30, 16, 96, pitches_um=(18, 24)),
-    "hour": _preset(32768, 4500, 8, 4, 20, 300, 16, 384, pitches_um=(14.4, 18, 24)),
+    "hour": _preset(24576, 4500, 8, 4, 20, 300, 16, 384, pitches_um=(14.4, 18, 24)),
     "overnight": _preset(65536, 60_000, 24, 8, 150, 5000, 32, 1024),
     "gpu": _preset(262_144, 300_000, 64, 16, 500, 30_000, 64, 1024),
 }

@@ -59,6 +59,8 @@ class Plan(Record):
         Keep only the starting model's architecture, with new random weights.
     scenes
         A set from `benchlab render`. By default a small one is rendered, once.
+    repainted
+        A set of benchlab's own eye regions after `benchlab outpaint`, to mix with the scenes.
     """
 
     steps: int = Field(1500, ge=1)
@@ -66,9 +68,13 @@ class Plan(Record):
     start: str | None = None
     fresh: bool = False
     scenes: Path | None = None
+    repainted: Path | None = None
     frames_per_step: int = Field(32, ge=4, le=4096)
     learning_rate: float | None = Field(None, gt=0, le=1)
     seed: int = Field(0, ge=0)
+
+    def obtain_scenes(self, executor: Executor | None, progress: Progress) -> Scenes:
+        return Scenes.obtain(self.scenes, _SCENE_FRAMES, executor, progress, self.repainted)
 
     def schedule(self, steps: int, stage: int, usual_rate: float) -> Schedule:
         return Schedule(
@@ -116,7 +122,7 @@ def train_lenses(
     for lens in lenses:
         check_trainable(lens)
     starts = [_start(lens, plan) for lens in (lenses[:1] if plan.shared_steps else lenses)]
-    scenes = Scenes.obtain(plan.scenes, _SCENE_FRAMES, executor, progress)
+    scenes = plan.obtain_scenes(executor, progress)
     batches = scenes.cached(lenses, executor, progress)
     sources = [rendered_source(scenes, *pair) for pair in zip(batches, lenses, strict=True)]
     checkpoints = []
@@ -162,7 +168,7 @@ def train_phase(
     if out.exists() or out.suffix.lower() not in (".yaml", ".yml"):
         raise InputError(f"{out}: a new phase makes a new lens. Name a .yaml file that does not exist yet.")
     start = _start(lens, plan)
-    scenes = Scenes.obtain(plan.scenes, _SCENE_FRAMES, executor, progress)
+    scenes = plan.obtain_scenes(executor, progress)
     schedule = plan.schedule(plan.steps, 2, _NEW_RATE if plan.fresh else _TUNING_RATE)
     checkpoint = scenes.cache_path("phase", start.identity, lens, schedule)
     lens = train_with_lens(
@@ -202,7 +208,7 @@ def train_on_sessions(
     """
     lenses = [study.lens(name) for name in dict.fromkeys(lens_names or study.lenses)]
     prepared = [_read_sessions(study, lens, plan, progress) for lens in lenses]
-    scenes = Scenes.obtain(plan.scenes, _SCENE_FRAMES, executor, progress)
+    scenes = plan.obtain_scenes(executor, progress)
     schedule = plan.schedule(plan.steps, 3, _POLISHING_RATE)
     trained = []
     for lens, (base, start, recorded), batch_of in zip(

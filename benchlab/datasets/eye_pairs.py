@@ -60,7 +60,7 @@ class _Labels(BaseModel):
 
 @dataclass(frozen=True)
 class EyeLabels:
-    """Points are (n, 2) pixels, x right and y down. Angles are (pitch, yaw): up, and toward the image's left."""
+    """Points are (n, 2) pixels, x right and y down. Angles are pitch (up) and yaw (to the image's left)."""
 
     margin_px: NDArray[np.float64]
     caruncle_px: NDArray[np.float64]

@@ -1,5 +1,6 @@
-"""benchlab's own eye regions on a flat grey background, in UnityEyes' format, and the way back to training."""
+"""benchlab's own eye regions on flat grey, in UnityEyes' format, and the way back to training."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -38,7 +39,7 @@ def render_eye_regions(
     executor: Executor | None = None,
     progress: Progress = silent,
 ) -> int:
-    """Write at least `frames` pairs, with the same eyes in a whole face under `full-face`. Returns how many."""
+    """Write at least `frames` pairs, and the same eyes in whole faces to `full-face`. Returns how many."""
     claim_folder(folder, recipe)
     subjects = range(-(-frames // _GROUP))
     missing = [n for n in subjects if not (folder / f"{(n + 1) * _GROUP - 1}.json").exists()]
@@ -54,9 +55,9 @@ def render_eye_regions(
 class MixedSet(RenderedSet):
     """The first `frames` frames of a lens set, followed by the whole subjects of a repainted set."""
 
-    def __init__(self, folder: Path, repainted: Path, frames: int | None = None) -> None:
+    def __init__(self, folder: Path, repainted: Path, frames: int) -> None:
         super().__init__(folder)
-        self.rendered_frames = min(super().__len__(), frames or super().__len__()) // _GROUP * _GROUP
+        self.rendered_frames = frames
         found = [(pair, pair.read_labels().origin) for pair in list_pairs(repainted.absolute())]
         ours = [(pair, origin) for pair, origin in found if origin]
         counts = Counter((origin.seed, origin.subject) for _, origin in ours)
@@ -70,6 +71,11 @@ class MixedSet(RenderedSet):
 
     def __len__(self) -> int:
         return self.rendered_frames + len(self.repainted)
+
+    def digest(self) -> str:
+        """Changes with any repainted image."""
+        images = b"".join(hashlib.sha256(pair.images[0].read_bytes()).digest() for pair, _ in self.repainted)
+        return hashlib.sha256(images).hexdigest()
 
     def batch(self, indices: Sequence[int] | NDArray[np.integer[Any]]) -> dict[str, NDArray[Any]]:
         plain = super().batch

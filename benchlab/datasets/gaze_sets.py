@@ -24,7 +24,7 @@ from benchlab.study import Study
 CROP_MM = 46.0
 _IRIS_MM = 11.8
 _XGAZE_PX_PER_MM = 960 / 600 / 224  # for each pixel of the patch's side
-# From the middle of the eyes and nose, on which a patch is centred, to the right eye: image right, down, away.
+# From a patch's centre, the middle of the eyes and nose, to the right eye: image right, down, away.
 _XGAZE_EYE_MM = np.array([-31.5, -17.0, 4.0])
 
 Angles = tuple[float, float]

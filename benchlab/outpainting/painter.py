@@ -25,6 +25,9 @@ class Painter:
     def __init__(self, model: Model) -> None:
         self.pipeline = _load(model)
         self.pipeline.set_progress_bar_config(disable=True)
+        # Beyond the size that it was trained at, a model repeats itself, and takes longer to do so.
+        cells = getattr(self.pipeline, "default_sample_size", None) or self.pipeline.unet.config.sample_size
+        self._native_px = int(np.max(cells)) * self.pipeline.vae_scale_factor
         self._own_code = model.trust_code
         self._embeddings: dict[str, dict[str, torch.Tensor]] = {}
 
@@ -38,8 +41,8 @@ class Painter:
         steps: int,
         side_px: int,
     ) -> list[NDArray[np.uint8]]:
-        """RGB paintings of images of one shape, at most `side_px` long. They differ in the kept pixels too."""
-        scale = min(side_px / max(kept[0].shape), 1)
+        """RGB paintings of images of one shape, at most `side_px` long. Kept pixels change too."""
+        scale = min(min(side_px, self._native_px) / max(kept[0].shape), 1)
         height, width = (max(round(n * scale / _SIDE_MULTIPLE), 1) * _SIDE_MULTIPLE for n in kept[0].shape)
 
         def shrunk(pixels: NDArray[np.uint8]) -> NDArray[Any]:
@@ -97,11 +100,12 @@ def _load(model: Model) -> Any:
     if model.eight_bit and device.type != "cuda":
         raise InputError("--eight-bit needs a CUDA GPU, and there is none.")
     needs_consent = InputError(
-        f"{model.name} runs Python code of its own. Read that code, then add --trust-code and --revision HASH."
+        f"{model.name} runs Python code of its own. Read it, then add --trust-code and --revision HASH."
     )
     if model.name.casefold() == _FLEX.casefold() and not model.trust_code:
         raise needs_consent
 
+    import_extra("transformers", "outpaint").logging.set_verbosity_error()  # it advertises torchvision
     diffusers = import_extra("diffusers", "outpaint")
     try:
         index = diffusers.DiffusionPipeline.load_config(model.name, revision=model.revision)

@@ -1,5 +1,6 @@
 """Repainting a folder. Each image carries its own record, so whatever is on disk is whole and can resume."""
 
+import filecmp
 import io
 import time
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,7 @@ _SETTINGS_FILE, _REJECTED_FOLDER, _RECORD_KEY = "outpaint.json", "rejected", "be
 
 
 class Outcome(Record):
-    """What became of one pair. A `rejected` image had a seam at every try; `problem` says why one was `skipped`."""
+    """What became of a pair. A `rejected` one had a seam at each try; a `skipped` one has a `problem`."""
 
     name: str
     status: Literal["painted", "rejected", "skipped"]
@@ -40,12 +41,6 @@ class Outcome(Record):
 
     def path(self, out: Path) -> Path:
         return out / (_REJECTED_FOLDER if self.status == "rejected" else "") / f"{self.name}.png"
-
-
-class _Run(Record):
-    source: str
-    """The first readable pair's person, which tells one input folder from another wherever it is moved."""
-    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -70,12 +65,12 @@ def repaint(
     Returns the outcomes of this run and of earlier ones into `out`, in the source's order.
     """
     pairs, out = list_pairs(source.absolute()), out.absolute()
-    run = _Run(source=_first_person(pairs), settings=settings)
-    _check_folder(out, run)
+    _check_any_readable(pairs)
+    _check_folder(out, settings)
     # Workers on other machines share no monotonic clock.
     deadline_s = time.time() + 3600 * hours if hours else float("inf")
     outcomes = {outcome.name: outcome for outcome in _earlier(out, pairs)}
-    work = partial(_paint_batch, out, run, deadline_s)
+    work = partial(_paint_batch, out, settings, deadline_s)
     wanted = min(images or len(pairs), len(pairs))
 
     def painted() -> int:
@@ -95,32 +90,36 @@ def repaint(
     return [outcomes[pair.name] for pair in pairs if pair.name in outcomes]
 
 
-def _first_person(pairs: Sequence[EyePair]) -> str:
+def _check_any_readable(pairs: Sequence[EyePair]) -> None:
     problems = []
     for pair in pairs:
         try:
-            return pair.read_labels().person
+            pair.read_labels()
+            return
         except InputError as error:
             problems.append(str(error))
     raise InputError(f"None of the {len(pairs)} pairs can be read. The first: {problems[0]}")
 
 
-def _check_folder(out: Path, run: _Run) -> None:
+def _check_folder(out: Path, settings: Settings) -> None:
     path = out / _SETTINGS_FILE
     if not path.exists():
         if out.is_file() or any(out.glob("[!.]*")):
             raise InputError(f"{out} is not empty, and holds no repainted set. Choose a new folder.")
         return
     try:
-        earlier = _Run.model_validate_json(path.read_bytes())
+        earlier = Settings.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(f"{path} cannot be read. Choose a new folder.") from error
-    if earlier != run:
-        raise InputError(f"{out} was painted from another folder or with other settings: see {path}.")
+    if earlier != settings:
+        raise InputError(f"{out} was painted with other settings: give those in {path}, or a new folder.")
 
 
 def _earlier(out: Path, pairs: Sequence[EyePair]) -> Iterator[Outcome]:
     for pair in pairs:
+        copy = out / f"{pair.name}.json"
+        if pair.labels_path and copy.exists() and not filecmp.cmp(copy, pair.labels_path, shallow=False):
+            raise InputError(f"{out} was painted from other images: {copy.name} differs. Give a new folder.")
         for path in (out / _REJECTED_FOLDER / f"{pair.name}.png", out / f"{pair.name}.png"):
             if path.exists():
                 try:
@@ -130,14 +129,14 @@ def _earlier(out: Path, pairs: Sequence[EyePair]) -> Iterator[Outcome]:
                     raise InputError(f"{path} has been changed. Remove it to paint it again.") from error
 
 
-def _paint_batch(out: Path, run: _Run, deadline_s: float, pairs: list[EyePair]) -> list[Outcome]:
+def _paint_batch(out: Path, settings: Settings, deadline_s: float, pairs: list[EyePair]) -> list[Outcome]:
     if time.time() > deadline_s:
         return []
     from benchlab.outpainting.painter import painter_for  # only the workers need torch
 
-    settings, painter = run.settings, painter_for(run.settings.model)
+    painter = painter_for(settings.model)
     if not (out / _SETTINGS_FILE).exists():  # only now, so that a model that fails to load leaves nothing
-        write_text(out / _SETTINGS_FILE, run.model_dump_json(indent=2))
+        write_text(out / _SETTINGS_FILE, settings.model_dump_json(indent=2))
     outcomes = []
     by_shape: dict[tuple[int, ...], list[_Canvas]] = {}
     for pair in pairs:

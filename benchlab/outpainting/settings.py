@@ -30,7 +30,7 @@ class Model(Record):
 
 
 class Settings(Record):
-    """`side_px` is the longest side that the model paints at. `keep_all` keeps each first try, seam or not."""
+    """`side_px` is the longest side that is painted at. `keep_all` keeps each first try, seam or not."""
 
     format_version: Literal[1] = 1
     model: Model = Field(default_factory=Model)
@@ -41,7 +41,7 @@ class Settings(Record):
     keep_all: bool = False
 
     def draw(self, name: str, attempt: int, grey: bool) -> tuple[str, int]:
-        """The prompt and seed of one try. They depend on no other image, so batches and workers do not matter."""
+        """The prompt and seed of one try. No other image has a say, so neither have batches or workers."""
         rng = random.Random(f"{self.seed}/{name}/{attempt}")
         kind = "black and white infrared photograph" if grey else "photograph"
         person, detail, light = map(rng.choice, (_PEOPLE, _DETAILS, _LIGHTS))

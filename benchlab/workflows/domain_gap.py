@@ -52,7 +52,7 @@ def measure_domain_gap(
     seed: int = 0,
     progress: Progress = silent,
 ) -> DomainGap:
-    """Write `matrix.csv`, `.tex`, `.pdf`, `.svg` and `.png` to `out`. A stopped run resumes at its last epoch."""
+    """Write `matrix.csv`, `.tex`, `.pdf`, `.svg` and `.png` to `out`. A stopped run resumes."""
     if len(sets) < 2:
         raise InputError("Name at least two sets, as NAME=PATH.")
     if out.is_file():
