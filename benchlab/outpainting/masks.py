@@ -11,7 +11,9 @@ from benchlab.errors import InputError
 
 _TOLERANCE = 4  # grey levels, for JPEG noise on a flat colour
 _NARROWEST_PX = 7  # grey that reaches the background only through a narrower gap is part of the face
-_RINGING_PX, _BAND_PX = 2, 8
+# JPEG rings as far as 15 px from an edge, since it keeps colour in blocks of 16.
+_RINGING_TOLERANCE, _RINGING_PX = 20, 12
+_FRINGE_PX, _BAND_PX = 3, 7  # the fringe is skin mixed with background
 _EYE_MARGIN = 0.06  # of the eye's width
 
 
@@ -29,7 +31,8 @@ def find_region(pixels: NDArray[np.uint8], labels: EyeLabels) -> Region:
     height, width = pixels.shape[:2]
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     colour = np.atleast_1d(np.median(border, axis=0))
-    flat = cv2.inRange(cv2.medianBlur(pixels, 3), colour - _TOLERANCE, colour + _TOLERANCE)
+    smooth = cv2.medianBlur(pixels, 3)
+    flat = cv2.inRange(smooth, colour - _TOLERANCE, colour + _TOLERANCE)
     flat = cv2.morphologyEx(flat, cv2.MORPH_OPEN, np.ones((_NARROWEST_PX,) * 2, np.uint8))
 
     landmarks = np.rint(np.concatenate([labels.margin_px, labels.caruncle_px, labels.iris_px])).astype(
@@ -45,9 +48,12 @@ def find_region(pixels: NDArray[np.uint8], labels: EyeLabels) -> Region:
     background = framed[1:-1, 1:-1] == 2
     if background.mean() < 0.05 or np.median(np.abs(border - colour)) > 1:
         raise InputError("it has no flat background to repaint")
+    ringing = cv2.inRange(smooth, colour - _RINGING_TOLERANCE, colour + _RINGING_TOLERANCE) & (eye == 0)
+    for _ in range(_RINGING_PX):
+        background |= (cv2.dilate(background.view(np.uint8), np.ones((3, 3), np.uint8)) & ringing) > 0
     inside_px = cv2.distanceTransform((~background).view(np.uint8), cv2.DIST_L2, 3)
     from_eye_px = cv2.distanceTransform(1 - eye, cv2.DIST_L2, 3)
-    to_rim_px = np.maximum(inside_px - _RINGING_PX, 0)
+    to_rim_px = np.maximum(inside_px - _FRINGE_PX, 0)
     band_px = np.minimum(_BAND_PX, to_rim_px + from_eye_px + 1e-6)  # narrower where the eye is near the rim
     weight = np.where(eye > 0, 0, np.maximum(1 - to_rim_px / band_px, 0)).astype(np.float32)
     weight[background] = 1

@@ -11,7 +11,7 @@ _STATIONS = 240  # along an outline
 _STRETCH = 12  # stations over which an edge must keep its sign
 _OFFSETS_PX = np.arange(-12, 41, dtype=np.float32)
 _FRAME_SHARE = 0.5  # of an outline, that an edge must follow
-_FAINTEST_EDGE = 1.0  # grey levels a pixel
+_FAINTEST_EDGE = 1.4  # grey levels a pixel
 _ABOVE_TEXTURE = 2.0
 
 

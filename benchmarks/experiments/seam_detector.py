@@ -22,5 +22,5 @@ if __name__ == "__main__":
         pixels, labels = pair.read()
         region = find_region(pixels, labels)
         cases.append((pixels, region, faces[index].read()[0] if faces else continued(pixels, region)))
-    for seam, share in flagged_shares(cases, seed=1).items():
+    for seam, share in flagged_shares(cases, seed=2).items():
         print(f"{seam or 'no seam'}: {share:.1%} of {len(cases)} flagged")

@@ -80,6 +80,16 @@ def test_unityeyes_keep_their_eyes_and_lose_their_grey(shared_data):
         assert (joined[flat] == (0, 255, 0)).all(axis=1).mean() > 0.999
 
 
+def test_jpeg_ringing_leaves_no_grey_at_the_rim(regions):
+    _, labels = list_pairs(regions)[0].read()
+    face = cv2.ellipse(np.zeros((384, 512), np.uint8), ((256, 192), (430, 310), 20), 1, -1) > 0
+    drawn = np.where(face[..., None], np.uint8([250, 190, 140]), np.uint8(97))
+    pixels = cv2.imdecode(cv2.imencode(".jpg", drawn, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], cv2.IMREAD_COLOR)
+    weight = find_region(pixels, labels).weight
+    assert (weight[~face] == 1).all()
+    assert not weight[cv2.erode(face.view(np.uint8), np.ones((25, 25), np.uint8)) > 0].any()
+
+
 def test_an_eye_as_grey_as_the_background_is_kept(regions):
     pair = list_pairs(regions)[0]
     pixels, labels = pair.read()
