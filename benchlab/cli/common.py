@@ -20,6 +20,13 @@ SchedulerOption = Annotated[
 WorkersOption = Annotated[int | None, typer.Option(min=1, help="Local processes; one a core by default.")]
 
 
+def positive(value: float | None) -> float | None:
+    """The callback of an option that must be a finite number above 0."""
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("give a number above 0")
+    return value
+
+
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """Show progress on standard error: bars on a terminal, otherwise a line for each tenth."""

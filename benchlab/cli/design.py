@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from benchlab.cli.common import SchedulerOption, SeedOption, WorkersOption, progress_bars
+from benchlab.cli.common import SchedulerOption, SeedOption, WorkersOption, positive, progress_bars
 from benchlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,12 +17,6 @@ ScenesOption = Annotated[
     Path | None,
     typer.Option(metavar="FOLDER", help="A set from `benchlab render`. By default one is rendered, once."),
 ]
-
-
-def _positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < float("inf"):
-        raise typer.BadParameter("give a number above 0")
-    return value
 
 
 @app.command()
@@ -62,7 +56,7 @@ def train(
     photos: Annotated[bool, typer.Option("--photos", help="Train the model of `benchlab pupil`.")] = False,
     frames_per_step: Annotated[int, typer.Option(min=4, max=4096)] = 32,
     learning_rate: Annotated[
-        float | None, typer.Option(max=1, callback=_positive, help="By default, one that suits the job.")
+        float | None, typer.Option(max=1, callback=positive, help="By default, one that suits the job.")
     ] = None,
     seed: SeedOption = 0,
     workers: WorkersOption = None,
@@ -120,7 +114,7 @@ def train(
 @app.command()
 def search(
     budget_mmacs: Annotated[
-        float, typer.Option(callback=_positive, help="The most that a network may cost.")
+        float, typer.Option(callback=positive, help="The most that a network may cost.")
     ],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write, or to carry on.")] = Path(
         "search"
