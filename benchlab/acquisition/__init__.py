@@ -7,6 +7,7 @@ from benchlab.acquisition.direction import direction_check_passed, record_direct
 from benchlab.acquisition.exposure import ExposureMeter, exposure_used_s, light_obstacles
 from benchlab.acquisition.motion import Motion, Stopped
 from benchlab.acquisition.operator import Operator, Question
+from benchlab.acquisition.preparing import confirm_seated
 from benchlab.acquisition.runner import Reviewer, Runner
 from benchlab.acquisition.seating import forget_seating, load_seating, save_seating
 from benchlab.acquisition.session import connect, record_session
@@ -23,6 +24,7 @@ __all__ = [
     "Seating",
     "Stopped",
     "capture_target",
+    "confirm_seated",
     "connect",
     "consent_obstacles",
     "default_seating",

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from benchlab.acquisition.direction import direction_check_passed
 from benchlab.acquisition.motion import Motion
-from benchlab.acquisition.operator import Operator, Question
+from benchlab.acquisition.operator import Operator, Question, Unattended
 from benchlab.acquisition.seating import load_seating, save_seating
 from benchlab.acquisition.session import connect
 from benchlab.errors import InputError
@@ -12,11 +13,6 @@ from benchlab.study import Study, read_record, write_record
 from benchlab.study.feasibility import move_obstacles
 from benchlab.study.record import Record
 from benchlab.study.seating import default_seating
-
-
-class _NobodySeated(Operator):
-    def ask(self, question: Question) -> bool:
-        return True
 
 
 class _Place(Record):
@@ -49,6 +45,29 @@ def stages_by_hand(
             yield motion
 
 
+def jog_near_face(study: Study, motion: Motion, operator: Operator, x_mm: float, z_mm: float) -> None:
+    """Jog with someone in the chair.
+
+    A gap goes stale when a command is repeated or a head moves, so real stages ask before they use one.
+    """
+    may_approach = bool(x_mm) or z_mm < 0
+    if may_approach and motion.seating is None:
+        raise InputError(
+            "This could near the face, and the gap to it is not known. Give --gap MM as measured now, "
+            "--subject and --lens if their neutral is set, or --chair-empty."
+        )
+    motion.check_jog(x_mm, z_mm)
+    doubts = []
+    if study.rig.moves_hardware and not direction_check_passed(study):
+        doubts.append("The direction check has not passed, so the stages may move the other way.")
+    if study.rig.moves_hardware and motion.seating and may_approach:
+        gap_mm = motion.seating.clearance_mm(study.rig, motion.position_mm())
+        doubts.append(f"This is safe only if the hardware is now at least {gap_mm:.1f} mm from the face.")
+    if doubts and not operator.ask(Question("jog", " ".join([*doubts, "Move?"]))):
+        raise InputError("Nothing has moved.")
+    motion.jog(x_mm, z_mm)
+
+
 def set_neutral(
     study: Study, subject_id: str, lens_name: str, motion: Motion, gap_mm: float | None
 ) -> list[str]:
@@ -77,7 +96,7 @@ def _staying_put(study: Study, motion: Motion) -> Iterator[None]:
     path = study.cache_dir / "virtual-stages.yaml"
     if path.is_file():
         place = read_record(path, _Place)
-        with suppress(InputError), motion.empty_chair(_NobodySeated()):  # the travel may have narrowed since
+        with suppress(InputError), motion.empty_chair(Unattended()):  # the travel may have narrowed since
             motion.move_to(place.x_mm, place.z_mm)
     yield
     x_mm, z_mm = motion.position_mm()

@@ -49,10 +49,8 @@ class Capture:
         self._motion, self._bench = motion, motion.bench
         self._recorder, self._ledger, self._listener = recorder, ledger, listener
         self._origin_s, self._preview = origin_s, preview
-        frame_rate_hz, settings = motion.rig.camera.frame_rate_hz, recorder.header.camera_settings
-        self._batch_size = max(1, round(_BATCH_S * frame_rate_hz))
-        self._timeout_s = GRAB_TIMEOUT_S + 1 / frame_rate_hz + (settings.exposure_ms or 0.0) / 1000
-        self._dark_level = _DARK_SHARE * settings.full_scale
+        self._batch_size = max(1, round(_BATCH_S * motion.rig.camera.frame_rate_hz))
+        self._dark_level = _DARK_SHARE * recorder.header.camera_settings.full_scale
         self._device_time_ns: int | None = None
         self._warned: set[str] = set()
 
@@ -103,7 +101,7 @@ class Capture:
         self._ledger.frames[block.name] += count
 
     def _grab(self, row: FrameRow) -> Frame:
-        frame = self._bench.camera.grab(self._timeout_s)
+        frame = self._bench.camera.grab(GRAB_TIMEOUT_S)
         time_s = frame.time_s - self._origin_s
         self._listener(FrameTaken(frame, time_s, row.phase, row.state, row.stage_mm, row.target_deg))
         return frame

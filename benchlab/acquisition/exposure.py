@@ -1,5 +1,6 @@
 """Each person's time before the infrared source, held to the limit that the lab approved."""
 
+import threading
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -41,21 +42,9 @@ def light_obstacles(study: Study, subject: Subject, needed_s: float = 0.0) -> li
     if not is_exposed(study.rig, subject):
         return []
     source = study.rig.source
-    measured, approved = source.irradiance_mw_cm2, source.approved_irradiance_mw_cm2
-    if measured is None or approved is None or source.approved_minutes is None:
-        missing = ", ".join(f"source.{name}" for name, value in source if value is None)
-        return [
-            f"{study.rig_path}: a person needs {missing}. "
-            "Measure the infrared light at the eye, and enter the limits that your lab has approved."
-        ]
-    found = []
-    if measured > approved:
-        found.append(
-            f"{study.rig_path}: source.irradiance_mw_cm2 is {measured:g}, above the approved {approved:g}. "
-            "Dim the source and measure it again."
-        )
+    found = [f"{study.rig_path}: {source.problem}"] if source.problem else []
     used_s = exposure_used_s(study, subject.id)
-    if used_s + needed_s > 60 * source.approved_minutes:
+    if source.approved_minutes and used_s + needed_s > 60 * source.approved_minutes:
         found.append(
             f"{subject.id} has had {used_s / 60:.1f} minutes of infrared light and this needs "
             f"{needed_s / 60:.1f} more, but source.approved_minutes in {study.rig_path} is "
@@ -65,10 +54,10 @@ def light_obstacles(study: Study, subject: Subject, needed_s: float = 0.0) -> li
 
 
 class ExposureMeter:
-    """Logs the time inside its `with` block. Call `check` at least every few seconds.
+    """Logs the time inside its `with` block. Call `check` before spending more.
 
-    Time is booked on disk before it is spent, so a crash can only overstate it. The meter does nothing for
-    virtual subjects and artificial eyes.
+    A thread books time on disk before it is spent, so a crash can only overstate it, even one that comes
+    while a question waits. The meter does nothing for virtual subjects and artificial eyes.
     """
 
     def __init__(self, study: Study, subject: Subject, clock: Clock) -> None:
@@ -78,16 +67,23 @@ class ExposureMeter:
         self._clock = clock
 
     def __enter__(self) -> Self:
-        self._started = datetime.now().astimezone().isoformat(sep=" ")
+        self._started = datetime.now().astimezone().isoformat(sep=" ", timespec="seconds")
         self._start_s = self._clock.now_s()
-        self._before_s = sum(period.seconds for period in _read(self._path))
-        self._booked_s = 0.0
-        self.check()
+        self._earlier = _read(self._path)
+        self._before_s = sum(period.seconds for period in self._earlier)
+        self._ended = threading.Event()
+        self._booking = threading.Thread(target=self._keep_booking, name="exposure", daemon=True)
+        if self._active:
+            self.check()
+            self._book(_BOOKING_S)
+            self._booking.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with suppress(OSError):  # on a full disk, the booking stands
-            if self._booked_s:
+        if self._active:
+            self._ended.set()
+            self._booking.join()
+            with suppress(OSError):  # on a full disk, the booking stands
                 self._book(self.elapsed_s)
 
     @property
@@ -104,16 +100,19 @@ class ExposureMeter:
                 f"The approved {approved_minutes:g} minutes of infrared light are used up. "
                 "Switch the source off."
             )
-        if needed_s + _BOOKING_S / 2 > self._booked_s:
-            self._book(needed_s + _BOOKING_S)
+
+    def _keep_booking(self) -> None:
+        while not self._ended.wait(_BOOKING_S / 3):
+            with suppress(
+                OSError
+            ):  # Windows refuses while a reader has the file, and the next try is in time
+                self._book(self.elapsed_s + _BOOKING_S)
 
     def _book(self, seconds: float) -> None:
-        others = [period for period in _read(self._path) if period.started != self._started]
         own = Period(
             started=self._started, seconds=round(seconds, 3), irradiance_mw_cm2=self._source.irradiance_mw_cm2
         )
-        write_record(self._path, ExposureLog(periods=(*others, own)))
-        self._booked_s = seconds
+        write_record(self._path, ExposureLog(periods=(*self._earlier, own)))
 
 
 def _path(study: Study, subject_id: str) -> Path:

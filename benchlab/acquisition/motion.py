@@ -1,5 +1,6 @@
 """The only code that moves the stages. A person's eye is centimetres away, so it checks every move."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,8 +14,10 @@ from benchlab.study.rig import StageConfig
 from benchlab.study.seating import Pair, Seating, beyond_travel
 
 POLL_S = 0.02
+STOP_UNSURE = "A stage may not have received the stop: if it still moves, switch its controller off."
 _DEADLINE_FACTOR = 1.5
 _DEADLINE_MARGIN_S = 3.0  # for speeding up, slowing down and the controller's replies
+_OVERSHOOT_MM = 0.5  # a controller may pass its target and come back, to take up backlash
 
 
 class Stopped(RunError):
@@ -119,26 +122,22 @@ class Motion:
 
     def jog(self, x_mm: float = 0.0, z_mm: float = 0.0) -> None:
         """Move from here: +X is to the subject's right, and +Z away from the eye."""
+        self.move_to(*self.check_jog(x_mm, z_mm))
+
+    def check_jog(self, x_mm: float, z_mm: float) -> tuple[float | None, float | None]:
+        """Where a jog would send each stage, if anywhere. Raises `InputError` if it would be refused."""
         here_x_mm, here_z_mm = self._resting_position_mm()
-        self.move_to(
+        end_mm = (
             here_x_mm + self.rig.stages.x.direction * x_mm if x_mm else None,
             here_z_mm + self.rig.stages.z.direction * z_mm if z_mm else None,
         )
+        self._checked_legs(*end_mm)
+        return end_mm
 
     def move_to(self, x_mm: float | None = None, z_mm: float | None = None) -> None:
         """Move one axis or both, in the controllers' coordinates. X moves while Z is the further away."""
         with self._moving():
-            here_x_mm, here_z_mm = self._resting_position_mm()
-            legs = [(axis, to_mm) for axis, to_mm in (("x", x_mm), ("z", z_mm)) if to_mm is not None]
-            away = z_mm is None or self._is_further(z_mm, here_z_mm)
-            problems = [beyond_travel(self.rig, *leg) for leg in legs]
-            if not self._chair_empty and (x_mm is not None or not away):
-                # The end of this path is its nearest point to the face, unless the start is.
-                end_mm = here_x_mm if x_mm is None else x_mm, here_z_mm if z_mm is None else z_mm
-                problems.append(self._seating().too_near(self.rig, end_mm))
-            if problem := next(filter(None, problems), None):
-                raise InputError(f"That move is refused: {problem}.")
-            for leg in reversed(legs) if away else legs:
+            for leg in self._checked_legs(x_mm, z_mm):
                 self._travel(*leg)
 
     def move_to_state(self, state: State) -> None:
@@ -158,14 +157,12 @@ class Motion:
                 self._travel("z", park_mm)
 
     def park(self) -> None:
-        """Back Z away, and only then move X to its parking place."""
+        """Back Z away, and only then move X to its parking place, unless that is too near the face."""
         with self._moving():
             self.back_away()
-            here_z_mm = self._resting_position_mm()[1]
-            if self.seating and not self._is_further(here_z_mm, self.seating.neutral_z_mm):
-                self.move_to(x_mm=self.rig.stages.x.park_mm)  # Z parks too near for X to go unchecked
-            else:
-                self._travel("x", self.rig.stages.x.park_mm)
+            end_mm = self.rig.stages.x.park_mm, self._resting_position_mm()[1]
+            if self._chair_empty or not (self.seating and self.seating.too_near(self.rig, end_mm)):
+                self._travel("x", end_mm[0])
 
     def wait(self, duration_s: float, meanwhile: Callable[[], None] | None = None) -> None:
         """Let time pass, or keep calling `meanwhile`, which must take some. A stop ends the wait."""
@@ -197,21 +194,37 @@ class Motion:
         finally:
             self._busy.release()
 
+    def _checked_legs(self, x_mm: float | None, z_mm: float | None) -> list[tuple[str, float]]:
+        here_x_mm, here_z_mm = self._resting_position_mm()
+        legs = [(axis, to_mm) for axis, to_mm in (("x", x_mm), ("z", z_mm)) if to_mm is not None]
+        away = z_mm is None or self._is_further(z_mm, here_z_mm)
+        problem = next(filter(None, (beyond_travel(self.rig, *leg) for leg in legs)), None)
+        if not (problem or self._chair_empty) and (x_mm is not None or not away):
+            # The end of this path is its nearest point to the face, unless the start is.
+            end_mm = here_x_mm if x_mm is None else x_mm, here_z_mm if z_mm is None else z_mm
+            problem = self._seating().too_near(self.rig, end_mm)
+        if problem:
+            raise InputError(f"That move is refused: {problem}.")
+        return legs[::-1] if away else legs
+
     def _travel(self, axis: str, position_mm: float) -> None:
         config, stage = self._config(axis), self.bench.stages[axis]
-        distance_mm = abs(position_mm - stage.status().position_mm)
+        start_mm = stage.status().position_mm
+        distance_mm = abs(position_mm - start_mm)
         # However small a new move is, it is sent. Only a repeat of the last one is spared.
         if self._sent_mm.get(axis) == position_mm and distance_mm <= config.tolerance_mm:
             return
         self.raise_if_stopped()
         stage.start_move(position_mm, config.speed_mm_s)
         allowed_s = _DEADLINE_FACTOR * distance_mm / config.speed_mm_s + _DEADLINE_MARGIN_S
-        self._wait_for_rest(axis, allowed_s, f"moving to {position_mm:.3f} mm")
+        self._wait_for_rest(axis, allowed_s, f"moving to {position_mm:.3f} mm", (start_mm, position_mm))
         self.wait(config.settle_s)
         self._confirm_at(axis, position_mm)
         self._sent_mm[axis] = position_mm
 
-    def _wait_for_rest(self, axis: str, allowed_s: float, doing: str) -> StageStatus:
+    def _wait_for_rest(
+        self, axis: str, allowed_s: float, doing: str, path_mm: Pair = (-math.inf, math.inf)
+    ) -> StageStatus:
         deadline_s = self.bench.clock.now_s() + allowed_s
         while True:
             self.raise_if_stopped()  # at once, for a stop that reached the controller just before the move
@@ -220,6 +233,11 @@ class Motion:
             if not status.moving:
                 self.raise_if_stopped()
                 return status
+            if not min(path_mm) - _OVERSHOOT_MM <= status.position_mm <= max(path_mm) + _OVERSHOOT_MM:
+                raise DeviceError(
+                    f"The {axis.upper()} stage strayed to {status.position_mm:.3f} mm while {doing}. "
+                    "Check its cable, and that nothing else drives it."
+                )
             if late:
                 raise DeviceError(
                     f"The {axis.upper()} stage was still {doing} after {allowed_s:.1f} s. "
@@ -260,13 +278,14 @@ class Motion:
         return self.seating
 
 
-def halt(bench: Bench, cause: BaseException) -> None:
-    """Stop both stages because of `cause`. If one does not answer, that is added to its message."""
+def halt(bench: Bench, cause: BaseException) -> bool:
+    """Stop both stages because of `cause`. If one is out of reach, say so in its message and return False."""
     try:
         bench.stop()
     except DeviceError:
-        warning = "A stage may not have received the stop: if it still moves, switch its controller off."
-        add_to_message(cause, warning)
+        add_to_message(cause, STOP_UNSURE)
+        return False
+    return True
 
 
 def add_to_message(error: BaseException, sentence: str) -> None:

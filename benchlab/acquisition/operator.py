@@ -10,7 +10,9 @@ from benchlab.errors import InputError
 class Question:
     """A yes-or-no question."""
 
-    kind: Literal["chair-empty", "seated", "head-stayed", "check-lens", "repeat-calibration", "device"]
+    kind: Literal[
+        "chair-empty", "seated", "head-stayed", "jog", "check-lens", "repeat-calibration", "screen", "device"
+    ]
     text: str
 
     @property
@@ -30,3 +32,10 @@ class Operator:
     def confirm(self, text: str) -> bool:
         """Put a driver's request, such as a manual stage's to turn its micrometer."""
         return self.ask(Question("device", text))
+
+
+class Unattended(Operator):
+    """Agrees to everything. It is only for virtual stages, which can reach nobody."""
+
+    def ask(self, question: Question) -> bool:
+        return True

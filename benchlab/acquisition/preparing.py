@@ -9,9 +9,15 @@ from benchlab.acquisition.operator import Operator, Question
 from benchlab.acquisition.resuming import Ledger, find_start, start_details
 from benchlab.acquisition.seating import forget_seating, load_seating
 from benchlab.errors import InputError
-from benchlab.recording import SessionHeader, recover
+from benchlab.recording import SessionEntry, SessionHeader, recover
 from benchlab.study import Study
 from benchlab.study.roster import Roster
+from benchlab.study.seating import Seating
+
+_START_AFRESH = (
+    "The unfinished session is kept. Set neutral and the gap again, and the next run will start with a new "
+    "calibration."
+)
 
 
 def prepare(
@@ -19,7 +25,9 @@ def prepare(
 ) -> tuple[Ledger, SessionHeader]:
     """Check all that can be checked, and ask what only the operator knows. Only homing moves anything."""
     study = replace(study, roster=Roster.open(study.folder))  # consent may have been withdrawn since
-    recover_journals(study, listener)
+    for entry in recover_journals(study, listener):
+        if entry.problem and (entry.subject, entry.lens) == (subject_id, lens_name):
+            raise InputError(f"The last run must be sealed before this one starts. {entry.problem}")
     ledger = find_start(study, subject_id, lens_name)
     require_clear(obstacles(study, subject_id, lens_name, ledger))
     seating = motion.seating = load_seating(study, subject_id, lens_name)
@@ -41,12 +49,8 @@ def prepare(
                 forget_seating(study, subject_id, lens_name)
                 raise InputError(f"The stages have lost their home. {_START_AFRESH}")
             motion.home(operator)
-        text = (
-            f"The camera will approach. Is {subject.id} seated as on {seating.set_at}, "
-            f"when the gap at neutral was {seating.gap_mm:g} mm?"
-        )
-        if not ledger.rows and not operator.ask(Question("seated", text)):
-            raise InputError("The session has not started. Seat the subject, and set neutral and the gap.")
+        if not ledger.rows:
+            confirm_seated(subject.id, seating, operator)
     return ledger, SessionHeader(
         subject=subject.id,
         eye=subject.eye,
@@ -61,10 +65,14 @@ def prepare(
     )
 
 
-_START_AFRESH = (
-    "The unfinished session is kept. Set neutral and the gap again, and the next run will start with a new "
-    "calibration."
-)
+def confirm_seated(subject_id: str, seating: Seating, operator: Operator) -> None:
+    """Ask, before real stages approach a face, whether a kept seating still holds."""
+    text = (
+        f"The camera will approach. Is {subject_id} seated as on {seating.set_at}, "
+        f"when the gap at neutral was {seating.gap_mm:g} mm?"
+    )
+    if not operator.ask(Question("seated", text)):
+        raise InputError("The camera has not approached. Seat the subject, and set neutral and the gap.")
 
 
 def confirm_head_stayed(study: Study, subject_id: str, lens_name: str, operator: Operator) -> None:
@@ -75,7 +83,9 @@ def confirm_head_stayed(study: Study, subject_id: str, lens_name: str, operator:
         raise InputError(f"The head has moved, so this session cannot go on. {_START_AFRESH}")
 
 
-def recover_journals(study: Study, listener: Listener) -> None:
-    for entry in recover(study.sessions_dir):
+def recover_journals(study: Study, listener: Listener) -> list[SessionEntry]:
+    entries = recover(study.sessions_dir)
+    for entry in entries:
         text = entry.problem or f"Recovered {entry.frames} frames into {entry.path}."
         listener(Notice(text, warning=bool(entry.problem)))
+    return entries

@@ -29,6 +29,8 @@ class Ledger:
     time_s: float = 0.0
     remark: str | None = None
     """Why an earlier session is not resumed."""
+    awaits_review: bool = False
+    """The session stopped between its calibration's last frame and the verdict on it."""
 
     def missing(self, block: Block) -> int:
         return len(block.targets_deg) * self.protocol.frames_per_target - self.frames[block.name]
@@ -109,3 +111,5 @@ def _count(session: Session, ledger: Ledger) -> None:
             name = CALIBRATION if phase == CALIBRATION else state
             ledger.frames[name] += 1
             ledger.fixations.setdefault(name, set()).add(int(fixation))
+    accepted = any(event["kind"] == "calibration" and event["accepted"] for event in session.events)
+    ledger.awaits_review = not (accepted or ledger.missing(ledger.plan[0]) or "test" in columns["phase"])

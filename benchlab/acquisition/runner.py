@@ -3,7 +3,9 @@
 import time
 import typing
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, runtime_checkable
 
@@ -14,7 +16,7 @@ from benchlab.acquisition.capture import GRAB_TIMEOUT_S, Capture
 from benchlab.acquisition.events import Activity, Listener, Outcome
 from benchlab.acquisition.exposure import ExposureMeter
 from benchlab.acquisition.interrupts import deferred_interrupts
-from benchlab.acquisition.motion import POLL_S, Motion, Stopped, add_to_message, halt
+from benchlab.acquisition.motion import POLL_S, STOP_UNSURE, Motion, Stopped, add_to_message, halt
 from benchlab.acquisition.operator import Operator
 from benchlab.acquisition.preparing import confirm_head_stayed, prepare
 from benchlab.acquisition.resuming import Ledger
@@ -89,12 +91,14 @@ class Runner:
         names = [block.name for block in self.plan]
         if state not in names:
             raise InputError(f"This session has no state {state!r}. {suggest(state, names)}")
-        self._require_open()
+        if self.outcome:
+            raise InputError("This run has ended, so nothing can be taken again. Record a new run.")
         self._redos.append(state)
 
     def note(self, text: str) -> None:
         """Put the operator's words into the session's event log."""
-        self._require_open()
+        if self._sealing:
+            raise InputError("This run has ended, and its session can no longer be changed.")
         self._notes.append(("note", text))
 
     def abort(self) -> None:
@@ -124,13 +128,15 @@ class Runner:
             An instrument or the disk failed. The stages were halted, and the frames kept.
         """
         display = self._bench.display
-        earlier_on_stop, display.on_stop = display.on_stop, self._stop_from_display
+        earlier_on_stop = display.on_stop
+        display.on_stop = partial(self._stop_from_display, earlier_on_stop)
         with deferred_interrupts(self._request_stop):
             try:
                 self._run()
             except BaseException as error:
-                if not isinstance(error, InputError):
-                    halt(self._bench, error)
+                halted = isinstance(error, InputError) or halt(self._bench, error)
+                if not halted and isinstance(error, Stopped | KeyboardInterrupt):  # whose message goes unread
+                    self._emit(events.Notice(STOP_UNSURE, warning=True))
                 self.outcome = self.outcome or self._outcome_of(error)
                 if not (isinstance(error, Stopped) and self._path):
                     raise
@@ -146,6 +152,7 @@ class Runner:
         self._doing("preparing")
         names = self.subject.id, self.lens.name
         ledger, header = prepare(self.study, *names, self.motion, self._operator, self._emit)
+        self.plan = ledger.plan  # the one that was checked
         with self._meter:
             if ledger.blocks_left:
                 self._approach(header)
@@ -171,22 +178,24 @@ class Runner:
             self._emit(events.Stored(frames))
 
         clock = self._bench.clock
-        if jumps := isinstance(clock, _JumpingClock):
+        origin_s, preview = clock.now_s() - ledger.time_s, self._reviewer is not None
+        if self.study.rig.all_virtual and isinstance(clock, _JumpingClock):
             clock.set(ledger.time_s)  # the same timeline for every lens, whatever came before
-        origin_s = 0.0 if jumps else clock.now_s() - ledger.time_s
+            origin_s, preview = 0.0, False
         self._ledger = ledger
         self._recorder = recorder = (
             Recorder.resume(ledger.path, on_stored)
             if ledger.path
             else Recorder.start(self.study.sessions_dir, header, on_stored)
         )
-        preview = self._reviewer is not None and not jumps
         self._capture = Capture(self.motion, recorder, ledger, self._emit, origin_s, preview)
         try:
             self._log("resumed" if ledger.path else "started", devices=header.devices)
             self._emit(events.SessionStarted(recorder.path, self.plan, resumed=ledger.path is not None))
             if self._reviewer:
                 self._reviewer.begin(recorder.header, recorder.earlier)
+            if ledger.awaits_review:
+                self._review_calibration()
             self._record_blocks()
             self.outcome = "complete"
             self._park()
@@ -336,10 +345,8 @@ class Runner:
         self._stopped = True
         self.motion.request_stop()
 
-    def _stop_from_display(self) -> None:
+    def _stop_from_display(self, then: Callable[[], None] | None) -> None:
         with suppress(DeviceError):  # the running thread halts them too, and tells of any failure
             self.stop()
-
-    def _require_open(self) -> None:
-        if self._sealing:
-            raise InputError("This run has ended, and its session can no longer be changed.")
+        if then:
+            then()

@@ -1,6 +1,5 @@
 """`benchlab stage` and `run`."""
 
-from contextlib import nullcontext
 from enum import StrEnum
 from typing import Annotated
 
@@ -34,7 +33,7 @@ def stage(
     chair_empty: Annotated[bool, typer.Option("--chair-empty", help="Nobody is in the chair.")] = False,
 ) -> None:
     """Move the stages by hand, or set a subject's neutral."""
-    from benchlab.acquisition.by_hand import set_neutral, stages_by_hand
+    from benchlab.acquisition.by_hand import jog_near_face, set_neutral, stages_by_hand
     from benchlab.cli.console import ConsoleOperator
     from benchlab.study import Study
 
@@ -49,16 +48,18 @@ def stage(
                 motion.home(operator)
             elif action is Action.PARK:
                 motion.park()
-            elif action is Action.JOG:
-                with motion.empty_chair(operator) if chair_empty else nullcontext():
+            elif action is Action.JOG and chair_empty:
+                with motion.empty_chair(operator):
                     motion.jog(x, z)
+            elif action is Action.JOG:
+                jog_near_face(opened, motion, operator, x, z)
             elif action is Action.SET_NEUTRAL and subject and lens:
                 for obstacle in set_neutral(opened, subject, lens, motion, gap):
                     typer.echo(f"Warning: {obstacle}", err=True)
                 typer.echo(f"Neutral is set for {subject} with the {lens} lens.")
             typer.echo(motion.describe())
     except KeyboardInterrupt:
-        raise RunError("Interrupted. Both stages were told to stop.") from None
+        raise RunError("Interrupted. If a stage still moves, switch its controller off.") from None
 
 
 @app.command()
@@ -71,17 +72,19 @@ def run(
     ] = False,
 ) -> None:
     """Record one session, or resume an unfinished one."""
+    from benchlab.acquisition import Operator
+    from benchlab.cli.console import ConsoleOperator
+    from benchlab.cli.console_listener import ConsoleListener
     from benchlab.study import Study
+    from benchlab.workflows.live import record_live
 
     opened = Study.open(study)
-    subject, lens = opened.subject(subject).id, opened.lens(lens).name
-    try:
-        from benchlab.cli.console import ConsoleOperator
-        from benchlab.cli.console_listener import ConsoleListener
-        from benchlab.workflows.live import record_live
-
-        with ConsoleListener() as listener:
-            path = record_live(opened, subject, lens, ConsoleOperator(), listener, lsl)
-    except KeyboardInterrupt:
-        raise RunError("Interrupted. Run the same command again to resume.") from None
+    operator = Operator() if opened.rig.all_virtual else ConsoleOperator()
+    with ConsoleListener(opened.rig) as listener:
+        try:
+            path = record_live(opened, subject, lens, operator, listener, lsl)
+        except KeyboardInterrupt:
+            if listener.complete:
+                raise RunError("Interrupted after the last frame. The session is complete.") from None
+            raise RunError("Interrupted. Run the same command again to resume.") from None
     typer.echo(f"Recorded {path}{' (simulated)' * opened.rig.simulated}")

@@ -15,7 +15,10 @@ from benchlab.devices.interfaces import Camera, Clock, DeviceError, Frame, Setup
 from benchlab.errors import InputError
 from benchlab.study.rig import CameraConfig, CameraSettings
 
-_BUFFERS = 16
+_LEAST_BUFFERS = 16
+BUFFERED_S = 0.5
+"""How long a stream may go unread, as while the stages are polled, before it loses frames."""
+_MOST_BUFFER_BYTES = 128 << 20
 _FETCH_S = 0.0005  # a fetch holds the GIL, so it is kept short and followed by a sleep
 _TRIGGER_PATIENCE_S = 1.0
 _FORMAT_CODES = {"Mono8": 0x01080001, "Mono10": 0x01100003, "Mono12": 0x01100005, "Mono16": 0x01100007}
@@ -57,7 +60,6 @@ class GenicamCamera(Camera):
         self._name = f"camera {serial or ''}".strip()
         with ExitStack() as self._resources, self._naming_faults():
             self._acquirer, self._identity = self._resources.enter_context(open_acquirer(cti, serial))
-            self._acquirer.num_buffers = max(_BUFFERS, self._acquirer.min_num_buffers)
             self._acquirer.add_callback(self._acquirer.Events.INCOMPLETE_BUFFER, self._incomplete)
             self._nodes = Nodes(self._acquirer.remote_device.node_map)
             self.settings = self._nodes.read()
@@ -95,7 +97,8 @@ class GenicamCamera(Camera):
                 self._stop_stream()
             if self.settings.trigger == "software" and self._frame_rate_hz:
                 self._clock.sleep(self._triggered_s + 1 / self._frame_rate_hz - self._clock.now_s())
-            deadline_s = self._clock.now_s() + timeout_s
+            period_s = 1 / self._frame_rate_hz if self._frame_rate_hz else 0.0
+            deadline_s = self._clock.now_s() + period_s + self._exposure_s + timeout_s
             incomplete_before = self._incomplete.count
             while True:
                 expired = self._clock.now_s() > deadline_s
@@ -117,8 +120,21 @@ class GenicamCamera(Camera):
         self._open = False
         self._resources.close()
 
+    @property
+    def _exposure_s(self) -> float:
+        return (self.settings.exposure_ms or 0) / 1000
+
+    def _buffer_count(self) -> int:
+        wanted, roi = 0, self.settings.roi
+        if self.settings.trigger == "continuous" and self._frame_rate_hz and roi:
+            wanted = min(
+                round(BUFFERED_S * self._frame_rate_hz), _MOST_BUFFER_BYTES // (2 * roi.width * roi.height)
+            )
+        return max(wanted, _LEAST_BUFFERS, self._acquirer.min_num_buffers)
+
     def _poll(self) -> Frame | None:
         if not self._acquirer.is_acquiring():
+            self._acquirer.num_buffers = self._buffer_count()
             self._acquirer.start()
         if self.settings.trigger == "software" and not self._awaiting_frame:
             self._awaiting_frame, self._triggered_s = True, self._clock.now_s()
@@ -136,9 +152,7 @@ class GenicamCamera(Camera):
             self._awaiting_frame = False
             if self._expected_id is not None:
                 self._expected_id += 1
-        elif (
-            self._awaiting_frame and waited_s > _TRIGGER_PATIENCE_S + (self.settings.exposure_ms or 0) / 1000
-        ):
+        elif self._awaiting_frame and waited_s > _TRIGGER_PATIENCE_S + self._exposure_s:
             self._dropped += 1
             self._stop_stream()
         return None

@@ -98,7 +98,7 @@ class Camera(Device):
 
     @abstractmethod
     def grab(self, timeout_s: float) -> Frame:
-        """The next frame, as a copy. Raises `DeviceError` once the deadline has passed."""
+        """The next frame, as a copy. Raises `DeviceError` if it is not there `timeout_s` after it is due."""
 
 
 class SimulatedCamera(Camera):

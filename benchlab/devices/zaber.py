@@ -13,7 +13,10 @@ from benchlab.study.rig import StageConfig
 _SPEED_UNITS_PER_STEP_S = 1.6384
 _NOT_HOMED = {"WR", "WH"}
 _FAULTS = {"FS": "a stall", "FE": "a limit error", "FD": "its driver disabled", "WL": "an unexpected limit"}
-_MEND = "Check its power and cable, close Zaber Launcher, and check port and serial in the rig file."
+_MEND = (
+    "Check its power and cable, close Zaber Launcher or any other benchlab, and check port and serial in the "
+    "rig file."
+)
 
 
 class Chain:

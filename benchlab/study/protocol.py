@@ -79,6 +79,20 @@ class Targets(Record):
     elevation_deg: Extent = 10.0
     points_deg: tuple[tuple[Angle, Angle], ...] = Field(default=(), max_length=MAX_TARGETS)
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        grid = {name: value for name, value in self if name != "points_deg"}
+        if self.points_deg and any(
+            value != Targets.model_fields[name].default for name, value in grid.items()
+        ):
+            raise ValueError("give either points_deg or a grid (columns, rows and their extents), not both")
+        for count, extent in (("columns", "azimuth_deg"), ("rows", "elevation_deg")):
+            if grid[count] > 1 and not grid[extent]:
+                raise ValueError(
+                    f"{grid[count]} {count} would coincide; set {extent} above 0, or {count} to 1"
+                )
+        return self
+
     @property
     def directions_deg(self) -> tuple[Target, ...]:
         """(azimuth, elevation) of each target."""

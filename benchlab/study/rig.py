@@ -200,6 +200,26 @@ class Source(Record):
     approved_irradiance_mw_cm2: PositiveFloat | None = None
     approved_minutes: PositiveFloat | None = None
 
+    @property
+    def missing(self) -> list[str]:
+        return [f"source.{name}" for name, value in self if value is None]
+
+    @property
+    def problem(self) -> str | None:
+        """Why no person may face this source, with the mend."""
+        measured, approved = self.irradiance_mw_cm2 or 0.0, self.approved_irradiance_mw_cm2 or 0.0
+        if self.missing:
+            return (
+                f"a person needs {', '.join(self.missing)}. "
+                "Measure the infrared light at the eye, and enter the limits that your lab has approved."
+            )
+        if measured > approved:
+            return (
+                f"source.irradiance_mw_cm2 is {measured:g}, above the approved {approved:g}. "
+                "Dim the source and measure it again."
+            )
+        return None
+
 
 class Safety(Record):
     min_clearance_mm: PositiveFloat = 5.0

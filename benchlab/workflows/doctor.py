@@ -14,6 +14,7 @@ from benchlab.devices.gentl import installed_producers
 from benchlab.devices.ports import describe_ports
 from benchlab.errors import BenchlabError
 from benchlab.study import LensProfile, Study, study_lock
+from benchlab.study.feasibility import study_obstacles
 from benchlab.study.rig import StageConfig
 from benchlab.workflows.doctor_findings import Finding
 from benchlab.workflows.doctor_motion import check_motion
@@ -64,6 +65,7 @@ def _inspect(study: Study, lens: LensProfile) -> Iterator[Finding]:
                 yield from checks(bench)
         except BenchlabError as error:
             yield Finding("failed", topic, str(error))
+    yield from _check_protocol(study)
     yield from _check_source(study)
 
 
@@ -90,22 +92,15 @@ def _check_stage(study: Study, bench: Bench, axis: str) -> Iterator[Finding]:
 
     low_mm, high_mm = config.travel_mm
     own_low_mm, own_high_mm = stage.describe().get("limits_mm", config.travel_mm)
-    places_mm = [getattr(block.state, f"{axis}_mm") for block in study.protocol.plan(0, study.seed)]
-    needed_mm = max(places_mm) - min(places_mm)
     topic, field = f"{axis.upper()} limits", f"stages.{axis}"
     if low_mm < own_low_mm or high_mm > own_high_mm:
         own = f"{own_low_mm:g} to {own_high_mm:g} mm"
         yield Finding("failed", topic, f"The controller allows only {own}. Narrow {field}.travel_mm to that.")
-    elif needed_mm > high_mm - low_mm:
-        text = f"The protocol spans {needed_mm:g} mm, more than {field}.travel_mm. Use smaller states."
-        yield Finding("failed", topic, text)
     elif axis == "z" and config.direction * (config.park_mm - (low_mm + high_mm) / 2) < 0:
         text = f"It parks in the half of its travel nearer the face. Correct {field}.park_mm or direction."
         yield Finding("warning", topic, text)
     else:
-        yield Finding(
-            "ok", topic, f"{low_mm:g} to {high_mm:g} mm, of which the protocol spans {needed_mm:g}."
-        )
+        yield Finding("ok", topic, f"{low_mm:g} to {high_mm:g} mm, at {config.speed_mm_s:g} mm/s.")
 
 
 def _check_camera(study: Study, bench: Bench, lens: LensProfile) -> Iterator[Finding]:
@@ -117,8 +112,7 @@ def _check_camera(study: Study, bench: Bench, lens: LensProfile) -> Iterator[Fin
         except BenchlabError as error:
             yield Finding("failed", f"Settings for {name}", str(error))
     settings = camera.configure(rig.camera_settings(lens.name))
-    timeout_s = GRAB_TIMEOUT_S + 1 / rig.camera.frame_rate_hz + (settings.exposure_ms or 0) / 1000
-    frames = [camera.grab(timeout_s) for _ in range(_TEST_FRAMES)]
+    frames = [camera.grab(GRAB_TIMEOUT_S) for _ in range(_TEST_FRAMES)]
     image = frames[-1].image
     pitch_um = rig.sensor_geometry(lens, settings).pitch_um
     field = f"{image.shape[1]}x{image.shape[0]} {settings.pixel_format} pixels of {pitch_um:g} um"
@@ -172,16 +166,19 @@ def _check_source(study: Study) -> Iterator[Finding]:
     source = study.rig.source
     if study.rig.all_virtual:
         return
-    measured, approved = source.irradiance_mw_cm2, source.approved_irradiance_mw_cm2
-    if measured is None or approved is None or source.approved_minutes is None:
-        missing = ", ".join(f"source.{name}" for name, value in source if value is None)
-        yield Finding("warning", "Infrared", f"Before a person sits down, enter {missing} in the rig file.")
-    elif measured > approved:
-        text = f"{measured:g} mW/cm2 is above the approved {approved:g}. Dim the source and measure again."
-        yield Finding("failed", "Infrared", text)
+    if problem := source.problem:
+        yield Finding("warning" if source.missing else "failed", "Infrared", f"In the rig file, {problem}")
     else:
+        measured, approved = source.irradiance_mw_cm2, source.approved_irradiance_mw_cm2
         text = f"{measured:g} of an approved {approved:g} mW/cm2, for {source.approved_minutes:g} minutes."
         yield Finding("ok", "Infrared", text)
+
+
+def _check_protocol(study: Study) -> Iterator[Finding]:
+    obstacles = study_obstacles(study)
+    yield from (Finding("failed", "Protocol", obstacle) for obstacle in obstacles)
+    if not obstacles:
+        yield Finding("ok", "Protocol", f"{study.protocol.name} fits the stages' travel and the screen.")
 
 
 def _recall_direction_check(study: Study) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from benchlab.acquisition import Motion, Operator, Question, record_direction_check
 from benchlab.acquisition.capture import GRAB_TIMEOUT_S
+from benchlab.acquisition.operator import Unattended
 from benchlab.devices import open_bench
 from benchlab.errors import InputError
 from benchlab.study import LensProfile, Study
@@ -40,7 +41,7 @@ def check_motion(study: Study, lens: LensProfile, operator: Operator) -> Iterato
     with open_bench(rig, lens, ask=operator.confirm, parts=("stages", "camera")) as bench:
         motion = Motion(rig, bench)
         # Findings are held back, so that the chair does not count as empty while the caller has control.
-        with motion.empty_chair(operator if rig.moves_hardware else _Agreeing()):
+        with motion.empty_chair(operator if rig.moves_hardware else Unattended()):
             if not motion.homed:
                 motion.home(operator)
             here_mm = dict(zip("xz", motion.position_mm(), strict=True))
@@ -54,11 +55,14 @@ def check_motion(study: Study, lens: LensProfile, operator: Operator) -> Iterato
             record_direction_check(study, False)  # so that a fault part of the way leaves no old pass
             probe = _Probe(motion, lens)
             findings = [finding for axis in "xz" for finding in probe.check(axis, middle_mm[axis])]
-    passed = all(finding.verdict != "failed" for finding in findings)
+            passed = all(finding.verdict != "failed" for finding in findings)
+            if passed:  # otherwise the parking place may be at the face
+                motion.park()
     record_direction_check(study, passed, {finding.topic: finding.text for finding in findings})
     yield from findings
     if passed:
-        yield Finding("ok", "Direction check", "Passed. It holds until the rig file changes.")
+        verdict = f"Passed{' on simulated instruments' * rig.simulated}"
+        yield Finding("ok", "Direction check", f"{verdict}. It holds until the rig file changes.")
 
 
 def measure_change(before: Image, after: Image) -> Change | None:
@@ -93,19 +97,11 @@ def measure_change(before: Image, after: Image) -> Change | None:
     return Change(right_px, down_px, guess * np.sqrt(abs(np.linalg.det(affine[:, :2]))))
 
 
-class _Agreeing(Operator):
-    def ask(self, question: Question) -> bool:
-        return True
-
-
 class _Probe:
     def __init__(self, motion: Motion, lens: LensProfile) -> None:
         self._motion, self._rig, self._lens = motion, motion.rig, lens
         settings = motion.bench.camera.configure(self._rig.camera_settings(lens.name))
         self._sensor = self._rig.sensor_geometry(lens, settings)
-        self._timeout_s = (
-            GRAB_TIMEOUT_S + 1 / self._rig.camera.frame_rate_hz + (settings.exposure_ms or 0) / 1000
-        )
 
     def check(self, axis: str, middle_mm: float) -> Iterator[Finding]:
         """Go out and back, from each side in turn, so that backlash shows."""
@@ -140,7 +136,7 @@ class _Probe:
         """The view as a photograph would show it, at the lens profile's pitch."""
         camera, sensor = self._motion.bench.camera, self._sensor
         camera.discard_stale()
-        image = np.mean([camera.grab(self._timeout_s).image for _ in range(_FRAMES_AVERAGED)], axis=0)
+        image = np.mean([camera.grab(GRAB_TIMEOUT_S).image for _ in range(_FRAMES_AVERAGED)], axis=0)
         upright = image[:: -1 if sensor.flip_y else 1, :: -1 if sensor.flip_x else 1] / sensor.full_scale
         zoom = sensor.pitch_um / self._lens.pitch_um
         return np.asarray(

@@ -38,9 +38,9 @@ def grab_frames(
         except ValidationError as error:
             problem = error.errors()[0]
             raise InputError(f"{problem['loc'][0]} is {problem['input']!r}. {problem['msg']}.") from error
-        exposure_s = (camera.configure(wanted).exposure_ms or 0) / 1000
+        camera.configure(wanted)
         for index in range(frames):
-            image = camera.grab(_TIMEOUT_S + exposure_s).image
+            image = camera.grab(_TIMEOUT_S).image
             with replacing(folder / f"frame_{first + index:06d}.png") as temporary:
                 temporary.write_bytes(cv2.imencode(".png", image)[1].tobytes())
             progress("Grabbing", index + 1, frames)

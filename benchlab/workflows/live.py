@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from benchlab.acquisition import Operator, Question, Runner, events, record_session
 from benchlab.devices import Bench
-from benchlab.errors import BenchlabError, InputError
+from benchlab.errors import InputError
 from benchlab.recording import Session, SessionHeader
 from benchlab.study import Study
 from benchlab.study.protocol import CALIBRATION
@@ -93,7 +93,7 @@ class LiveRun:
         distance_mm = header.rig.camera.eye_distance_mm
         try:
             seen = other_lens_seen(image, sensor, lens, list(self._study.lenses.values()), distance_mm)
-        except BenchlabError as error:
+        except Exception as error:
             return self._warn(f"The lens could not be checked. {error}")
         if seen is None:
             return None
