@@ -16,7 +16,7 @@
 enum { OK = 0, NOT_IMPLEMENTED = -1003, IN_USE = -1004, DENIED = -1005, IO = -1010, TIMEOUT = -1011,
        NOT_AVAILABLE = -1014, TOO_SMALL = -1016 };
 enum { STRING = 1, INT32 = 5, UINT32 = 6, UINT64 = 8, PTR = 10, BOOL8 = 11, SIZET = 12 };
-enum { MOST_BUFFERS = 64, XML_ADDRESS = 4096 };
+enum { MOST_BUFFERS = 1024, XML_ADDRESS = 4096 };
 #define INFO int32_t *type, void *out, size_t *size
 
 typedef void *Handle;
@@ -267,4 +267,6 @@ DOES_NOTHING(TLClose) DOES_NOTHING(IFClose) DOES_NOTHING(DevClose)
 #define ABSENT(name) int name() { return NOT_IMPLEMENTED; }
 ABSENT(EventGetDataInfo) ABSENT(DSAllocAndAnnounceBuffer) ABSENT(DSGetBufferID) ABSENT(GCReadPortStacked)
 ABSENT(GCWritePortStacked) ABSENT(DSGetBufferChunkData) ABSENT(IFGetParentTL) ABSENT(DevGetParentIF)
-ABSENT(DSGetParentDev) ABSENT(DSGetNumBufferParts) ABSENT(DSGetBufferPartInfo)
+ABSENT(DSGetParentDev) ABSENT(DSGetNumBufferParts) ABSENT(DSGetBufferPartInfo) ABSENT(DSGetNumFlows)
+ABSENT(DSAnnounceCompositeBuffer) ABSENT(DSGetFlowInfo) ABSENT(DSGetNumBufferSegments)
+ABSENT(DSGetBufferSegmentInfo)

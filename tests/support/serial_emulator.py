@@ -73,7 +73,7 @@ class SerialEmulator:
     garble    changes one byte of each answer, anywhere in it
     truncate  sends half of each answer, and the rest only when mended
     stall     keeps reporting motion and gets nowhere
-    unplug    the port vanishes for good; a move in progress carries on
+    unplug    the port vanishes until `plug_in()`; a move in progress carries on
     """
 
     def __init__(self, carriages, seed=0):
@@ -84,10 +84,7 @@ class SerialEmulator:
         self._unparsed = b""
         self._withheld = b""
         self._random = random.Random(seed)
-        self._master, self._slave = os.openpty()
-        tty.setraw(self._slave)
-        os.set_blocking(self._master, False)
-        self.port = os.ttyname(self._slave)
+        self._open_port()
         self._running = True
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
@@ -111,6 +108,17 @@ class SerialEmulator:
     def mend(self):
         self.fail(None)
         self.send(b"")
+
+    def plug_in(self):
+        """After `unplug`, come back on another port."""
+        with self.lock:
+            os.close(self._slave)
+            self._open_port()
+            self.fault, self._unparsed = None, b""
+
+    def forget_port(self):
+        """In a forked child, let go of the emulator's end, which would keep an unplugged port alive."""
+        os.close(self._master)
 
     def wait_for(self, condition, timeout_s=20):
         deadline = time.monotonic() + timeout_s
@@ -144,6 +152,12 @@ class SerialEmulator:
 
     def __exit__(self, *exception):
         self.close()
+
+    def _open_port(self):
+        self._master, self._slave = os.openpty()
+        tty.setraw(self._slave)
+        os.set_blocking(self._master, False)
+        self.port = os.ttyname(self._slave)
 
     def _hang_up(self):
         if self._master is not None:
