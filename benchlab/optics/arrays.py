@@ -10,7 +10,7 @@ from torch import Tensor
 from benchlab.errors import InputError
 from benchlab.files import replacing
 from benchlab.optics.sampling import centred, spreading
-from benchlab.study.lens import ArrayFile, file_sha256
+from benchlab.study.lens import ArrayFile, Measurement, file_sha256
 
 FORMAT_VERSION = 1
 
@@ -40,10 +40,10 @@ class PsfStack:
         psfs, depths_mm, pitch_um = _read(path, "psfs", "depths_mm", "pitch_um")
         return cls(torch.from_numpy(psfs).float(), torch.from_numpy(depths_mm).double(), float(pitch_um))
 
-    def write(self, path: Path) -> ArrayFile:
-        return write_arrays(
-            path, psfs=self.psfs.numpy(), depths_mm=self.depths_mm.numpy(), pitch_um=self.pitch_um
-        )
+    def write(self, path: Path, simulated: bool) -> Measurement:
+        psfs, depths_mm = self.psfs.numpy(), self.depths_mm.numpy()
+        written = write_arrays(path, psfs=psfs, depths_mm=depths_mm, pitch_um=self.pitch_um)
+        return Measurement(file=written.file, sha256=written.sha256, simulated=simulated)
 
     def resample(self, depths_mm: Tensor, pitch_um: float, size: int) -> Tensor:
         """The stack at other depths, linearly in 1 / depth and held beyond its ends, on another grid."""

@@ -1,7 +1,7 @@
 """The phase that a lens is meant to have, as a function of trainable parameters.
 
-Positions on the lens are in mm from its centre, x right and y down, in the frame of the upright image.
-A positive phase is a delay.
+Positions on the lens are in mm from its centre, x right and y down, in the frame of the upright image: half
+a turn from the lens as the sensor sees it. A positive phase is a delay.
 """
 
 import math
@@ -61,21 +61,26 @@ class Design(nn.Module):
             phase = phase + torch.einsum("...i,...i->...", down @ (self.grid * self._step_rad), across)
         return phase
 
-    def fixed_field(self, x_mm: Tensor, y_mm: Tensor) -> Tensor:
-        """The complex transmission of the helix or the phase map, on top of the carrier."""
+    def fixed_field(self, x_mm: Tensor, y_mm: Tensor, spacing_mm: float | None = None) -> Tensor:
+        """The complex transmission of the helix or the phase map, on top of the carrier.
+
+        With the positions' `spacing_mm`, a map loses the light of detail that would alias.
+        """
         x, y = torch.broadcast_tensors(x_mm / self.radius_mm, y_mm / self.radius_mm)
         if self._map is not None:
             where = torch.stack([x, y], dim=-1).float()[None]
-            parts = grid_sample(self._map[None], where, "bicubic", padding_mode="border", align_corners=False)
+            field = _low_passed(self._map, self.radius_mm / spacing_mm) if spacing_mm else self._map
+            parts = grid_sample(field[None], where, "bicubic", padding_mode="border", align_corners=False)
             return torch.complex(*parts[0])
         if helix := self.optics.helix:
             zone = (helix.zones * torch.hypot(x, y) ** (1 / helix.exponent)).ceil().clamp(1, helix.zones)
             return unit((2 * zone - 1) * torch.atan2(y, x))
         return torch.ones(x.shape, dtype=torch.complex64)
 
-    def code_rad(self, x_mm: Tensor, y_mm: Tensor) -> Tensor:
-        """All of the phase but the carrier, at positions that broadcast to two dimensions."""
-        return self.smooth_rad(self.basis(x_mm, y_mm)).cpu() + self.fixed_field(x_mm, y_mm).angle()
+    def phase_rad(self, x_mm: Tensor, y_mm: Tensor) -> Tensor:
+        """All of the phase, at float64 positions that broadcast to two dimensions."""
+        code_rad = self.smooth_rad(self.basis(x_mm, y_mm)).cpu() + self.fixed_field(x_mm, y_mm).angle()
+        return self.carrier_rad(x_mm, y_mm) + code_rad
 
     def to_optics(self) -> Optics:
         """The design as it stands, rounded far below a wavelength."""
@@ -107,6 +112,13 @@ def sag(radius_squared: Tensor, curvature: float | Tensor) -> Tensor:
 def unit(phase_rad: Tensor) -> Tensor:
     """exp(i phase), as complex64."""
     return torch.complex(phase_rad.cos().float(), phase_rad.sin().float())
+
+
+def _low_passed(images: Tensor, cycles: float) -> Tensor:
+    """Square images (..., n, n), without what has more than `cycles` across or down them."""
+    side = images.shape[-1]
+    slow = torch.fft.fftfreq(side, 1 / side).abs() <= cycles
+    return torch.fft.ifft2(torch.fft.fft2(images) * slow * slow[:, None]).real
 
 
 def _rounded(parameter: Tensor, scale: float) -> list[float]:

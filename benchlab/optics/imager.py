@@ -71,6 +71,16 @@ class Imager(nn.Module):
         """What `read_out` needs, at the present pitch."""
         return SensorModel.at_pitch(self.profile.sensor, self.pitch_um)
 
+    @property
+    def kernel_pitch_um(self) -> float:
+        """One sample of a usual scene, on the sensor. Kernels reach `KERNEL_RADIUS` of them."""
+        return self._on_sensor_um(SCENE_PITCH_UM)
+
+    @torch.no_grad()
+    def light_kept(self, depths_mm: Sequence[float]) -> float:
+        """The least share, among these depths, of a point's light that lands within its kernel."""
+        return self.psfs(depths_mm, self.kernel_pitch_um, 2 * KERNEL_RADIUS + 1).sum((1, 2)).min().item()
+
     def psfs(self, depths_mm: Sequence[float] | Tensor, pitch_um: float = 3.0, size: int = 97) -> Tensor:
         """Point spread functions (D, size, size) of points on the axis, which meets the grid's centre.
 

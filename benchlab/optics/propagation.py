@@ -61,7 +61,9 @@ class Propagation:
         path_mm = sag(squared, curvatures) + sag(squared, 1 / optics.sensor_distance_mm)
         path_mm += flaws.spacing_error_um / 1000 * (grid.axial - 1)
         carrier_rad = design.carrier_rad(grid.x_mm, grid.y_mm)
-        fixed = grid.amplitude * design.fixed_field(grid.x_mm, grid.y_mm)
+        fixed = grid.amplitude * design.fixed_field(
+            grid.x_mm, grid.y_mm, grid.step * optics.sensor_distance_mm
+        )
         self.colours = []
         spectrum = _spectrum(design, pitch_um)
         for offset_nm, weight in spectrum:

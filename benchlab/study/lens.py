@@ -24,6 +24,12 @@ class ArrayFile(Record):
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
 
+class Measurement(ArrayFile):
+    """Point spread functions from `benchlab lens measure`. They are `simulated` if the bench was virtual."""
+
+    simulated: bool = False
+
+
 class Helix(Record):
     """Ring n of `zones` ends at the radius (n / zones) ** exponent, and is a vortex of charge 2n - 1."""
 
@@ -59,7 +65,7 @@ class Optics(Record):
     helix: Helix | None = None
     phase_grid_rad: tuple[tuple[float, ...], ...] | None = None
     phase_map: ArrayFile | None = None
-    psf_stack: ArrayFile | None = None
+    psf_stack: Measurement | None = None
 
     @field_validator("focus_mm")
     @classmethod
@@ -134,6 +140,20 @@ class LensProfile(Record):
     @property
     def measured(self) -> bool:
         return self.optics.psf_stack is not None
+
+    @property
+    def measured_for_real(self) -> bool:
+        """Whether a fabricated lens was measured, and not one on the virtual bench."""
+        return self.optics.psf_stack is not None and not self.optics.psf_stack.simulated
+
+    @property
+    def origin(self) -> str:
+        """Where its point spread functions come from, in words."""
+        return "measured" if self.measured_for_real else "measured virtually" if self.measured else "designed"
+
+    def as_designed(self) -> Self:
+        """This profile without its measurement."""
+        return self.replace(optics=self.optics.replace(psf_stack=None))
 
     @property
     def fingerprint(self) -> str:

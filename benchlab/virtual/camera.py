@@ -8,6 +8,7 @@ from benchlab.errors import InputError
 from benchlab.rendering.scene import Vector
 from benchlab.study.rig import CameraConfig, CameraSettings, StageConfig
 from benchlab.virtual.display import VirtualDisplay
+from benchlab.virtual.point_source import PointSource
 from benchlab.virtual.sensor import VirtualSensor
 from benchlab.virtual.stage import VirtualStage
 from benchlab.virtual.subject import Fixation, VirtualSubject
@@ -27,6 +28,7 @@ class VirtualCamera(SimulatedCamera):
         self._tilt_deg: Vector = (0.0, 0.0, 0.0)
         self._frame_count = 0
         self._closed = False
+        self._source: PointSource | None = None
 
     def configure(self, settings: CameraSettings) -> CameraSettings:
         if settings != self.sensor.settings:
@@ -35,6 +37,10 @@ class VirtualCamera(SimulatedCamera):
 
     def displace(self, y_mm: float, tilt_deg: Vector) -> None:
         self._y_mm, self._tilt_deg = y_mm, tilt_deg
+
+    def face_point_source(self, distance_mm: float, lit: bool) -> None:
+        """Replace the subject by a point source this far from where the lens now is, in a dark room."""
+        self._source = PointSource(distance_mm, (self.offset_mm("x"), self.offset_mm("z")), lit)
 
     def discard_stale(self) -> None:
         """Nothing is buffered: a frame is exposed when it is asked for."""
@@ -46,12 +52,15 @@ class VirtualCamera(SimulatedCamera):
         clock.sleep(1 / self._setup.rig.camera.frame_rate_hz)
         time_s = clock.now_s()
         moved_mm = (self.offset_mm("x"), self._y_mm, self.offset_mm("z"))
+        self._frame_count += 1
+        if self._source:
+            signal = self._source.signal(self.sensor.imager, self.sensor.shape_px, moved_mm[::2])
+            return Frame(self.sensor.read(signal, self.subject.noise_seed(time_s)), time_s, self._frame_count)
         scene = self.subject.scene(time_s, self._fixation(), moved_mm, self._tilt_deg)
         image, pupil = self.sensor.capture(scene, self.subject.noise_seed(time_s))
         x_mm, y_mm, z_mm = (self.subject.drift_mm(time_s) + moved_mm).tolist()
         nan = math.nan
         truth = Truth(scene.gaze_deg if pupil else (nan, nan), pupil or (nan,) * 5, (x_mm, y_mm, z_mm))
-        self._frame_count += 1
         return Frame(image, time_s, self._frame_count, truth=truth)
 
     def offset_mm(self, axis: str) -> float:

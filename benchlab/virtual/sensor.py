@@ -54,8 +54,10 @@ class VirtualSensor:
         self.settings = settings.replace(roi=roi, exposure_ms=exposure_ms, gain_db=gain_db)
 
         flaws = rig.virtual
+        # Measuring a virtual lens does not change it: it stays the design with the rig's flaws.
+        fitted = lens if lens.measured_for_real else lens.as_designed()
         self.imager = Imager(
-            lens.replace(pitch_um=self._geometry.pitch_um),
+            fitted.replace(pitch_um=self._geometry.pitch_um),
             flaws.diameter_error_nm,
             flaws.seed,
             wavelength_shift_nm=flaws.wavelength_shift_nm,
