@@ -50,18 +50,26 @@ class Crop:
 
     def to_raw(self, ellipse: Ellipse) -> Ellipse:
         """An ellipse in the model's pixels, in the raw frame's."""
-        (scale_y, scale_x), (origin_y, origin_x) = self._scale.tolist(), self._origin.tolist()
-        scale = math.sqrt(abs(scale_x * scale_y))
-        return Ellipse(
-            origin_x + scale_x * ellipse.cx,
-            origin_y + scale_y * ellipse.cy,
-            scale * ellipse.major,
-            scale * ellipse.minor,
-            ellipse.angle_deg if scale_x * scale_y > 0 else (180 - ellipse.angle_deg) % 180,
-        )
+        return _mapped(ellipse, self._scale, self._origin)
+
+    def from_raw(self, ellipse: Ellipse) -> Ellipse:
+        """An ellipse in the raw frame's pixels, in the model's."""
+        return _mapped(ellipse, 1 / self._scale, -self._origin / self._scale)
 
 
 def crop_and_bin(raw: ArrayLike, sensor: SensorGeometry, lens: LensProfile) -> Image:
     """A raw frame as the lens's model reads it: `lens.shape_px`, from 0 to 1, unflipped."""
     frame = np.asarray(raw)
     return Crop(frame.shape, sensor, lens).apply(frame)
+
+
+def _mapped(ellipse: Ellipse, scales: NDArray[np.float64], origin: NDArray[np.float64]) -> Ellipse:
+    (scale_y, scale_x), (origin_y, origin_x) = scales.tolist(), origin.tolist()
+    scale = math.sqrt(abs(scale_x * scale_y))
+    return Ellipse(
+        origin_x + scale_x * ellipse.cx,
+        origin_y + scale_y * ellipse.cy,
+        scale * ellipse.major,
+        scale * ellipse.minor,
+        ellipse.angle_deg if scale_x * scale_y > 0 else (180 - ellipse.angle_deg) % 180,
+    )
