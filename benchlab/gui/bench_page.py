@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PyQt6.QtGui import QHideEvent, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QFormLayout, QGridLayout, QPushButton, QWidget
+from PyQt6.QtWidgets import QFormLayout, QGridLayout, QPushButton, QWidget
 
 from benchlab.acquisition import direction_check_passed
 from benchlab.acquisition.events import Event
@@ -14,12 +14,26 @@ from benchlab.gui import theme
 from benchlab.gui.desk import Desk, Job
 from benchlab.gui.image_view import ImageView
 from benchlab.gui.plots import Histogram
-from benchlab.gui.widgets import NumberField, button, card, column, label, panel, row, say, set_role
+from benchlab.gui.widgets import (
+    NumberField,
+    button,
+    card,
+    check_box,
+    column,
+    label,
+    panel,
+    row,
+    say,
+    set_role,
+)
 from benchlab.study import CameraSettings
-from benchlab.workflows.station import LiveFrame, StagesSeen, Station
+from benchlab.workflows.lens_exposure import keep_exposure
+from benchlab.workflows.station import StagesSeen, Station
+from benchlab.workflows.viewfinder import LiveFrame
 
 _INSTRUMENTS = {"x": "X stage", "z": "Z stage", "camera": "Camera", "display": "Display"}
 _JOGS = {"X left": (-1, 0), "X right": (1, 0), "Z nearer": (0, -1), "Z away": (0, 1)}
+_PARK_TIP = "Clear the chair, for seating or a change of lens"
 _CENTRED_MM = 0.5
 _GUIDE_RADIUS_MM = 3.0
 
@@ -28,9 +42,8 @@ class BenchPage(QWidget):
     def __init__(self, desk: Desk) -> None:
         super().__init__()
         self.desk = desk
-        self._needs: dict[QPushButton, str] = {}
+        self._needs: dict[QPushButton, set[str]] = {}
         self._shown_settings: CameraSettings | None = None
-        desk.live_view = True
         first = panel(column(self._instruments(), self._screen(), None), 250)
         last = panel(column(self._stages(), self._neutral(), None), 290)
         self.setLayout(row(first, (self._camera(), 1), last))
@@ -43,19 +56,18 @@ class BenchPage(QWidget):
     def hideEvent(self, event: QHideEvent | None) -> None:
         self.desk.watched = False
 
-    def _action(self, text: str, needs: str, action: Callable[[], object], role: str = "") -> QPushButton:
-        widget = button(text, action, role)
-        self._needs[widget] = needs
+    def _action(self, text: str, needs: str, action: Callable[[], object], tip: str = "") -> QPushButton:
+        """A button that works while the bench is idle and has the instruments named in `needs`."""
+        widget = button(text, action, tip=tip)
+        self._needs[widget] = set(needs.split())
         return widget
 
     def _instruments(self) -> QWidget:
         self.states = {name: label(wrap=True) for name in _INSTRUMENTS}
         form = QFormLayout()
         for name, title in _INSTRUMENTS.items():
-            form.addRow(title, self.states[name])
-        self._connect = button(
-            "Connect", lambda: self.desk.do("Connecting", Station.connect, self._connected)
-        )
+            form.addRow(label(title), self.states[name])
+        self._connect = button("Connect", self.desk.connect_bench)
         self._disconnect = button("Disconnect", lambda: self.desk.do("Disconnecting", Station.close))
         return card("1  Instruments", form, row(self._connect, self._disconnect))
 
@@ -66,14 +78,10 @@ class BenchPage(QWidget):
         return card("Subject's screen", self._screen_text, ruler, corners)
 
     def _camera(self) -> QWidget:
-        self.view = ImageView("Press Connect to see the camera")
-        self.live_box = QCheckBox("Live view")
-        self.live_box.clicked.connect(lambda on: setattr(self.desk, "live_view", on))
-        self.guide_text, self.light_text, self._kept_text = (
-            label(wrap=True),
-            label(wrap=True),
-            label(wrap=True),
-        )
+        self.view = ImageView()
+        self.live_box = check_box("Live view")
+        self.live_box.clicked.connect(self._switch_live_view)
+        self.guide_text, self.light_text, self._kept_text = (label(wrap=True) for _ in range(3))
         self._histogram = Histogram()
         self.exposure_field, self.gain_field = NumberField("Exposure"), NumberField("Gain")
         settings = QGridLayout()
@@ -97,31 +105,33 @@ class BenchPage(QWidget):
         self.step_field = NumberField("Step", 0.5)
         jogs = QGridLayout()
         for index, (name, signs) in enumerate(_JOGS.items()):
-            jogs.addWidget(self._action(name, "x", partial(self._jog, *signs)), *divmod(index, 2))
+            jogs.addWidget(self._action(name, "x z", partial(self._jog, *signs)), *divmod(index, 2))
         jogs.addWidget(label("Left and right are the subject's.", "muted"), 2, 0, 1, 2)
-        home = self._action("Home…", "x", lambda: self._move("Homing", Station.home))
-        park = self._action("Park", "x", lambda: self._move("Parking", Station.park))
+        home = self._action("Home…", "x z", lambda: self._move("Homing", Station.home))
+        park = self._action("Park", "x z", lambda: self._move("Parking", Station.park), _PARK_TIP)
+        away = self._action("Back away", "z", self._back_away, "Move only Z, away from the face")
         step = row(label("Step (mm)"), self.step_field, None)
-        return card("3  Stages", self.position_text, step, jogs, row(home, park))
+        return card("3  Stages", self.position_text, step, jogs, row(away, park, home))
 
     def _neutral(self) -> QWidget:
         self.gap_field = NumberField("The gap to the face")
         self.neutral_text = label(wrap=True)
-        enter = self._action("Allow jogs", "x", self._enter_gap)
-        here = self._action("Set neutral", "x", self._set_neutral)
+        enter = self._action("Allow jogs", "x z", self._enter_gap)
+        here = self._action("Set neutral", "x z", self._set_neutral)
         go = self._action(
-            "Go to neutral", "x", lambda: self._move("Moving to neutral", Station.go_to_neutral)
+            "Go to neutral", "x z", lambda: self._move("Moving to neutral", Station.go_to_neutral)
         )
         onward = button("Continue to Run", lambda: self.desk.page_wanted.emit("Run"))
         gap = row(label("Gap to the face now (mm)"), None, self.gap_field)
         return card("4  Neutral", self.neutral_text, gap, row(enter, here), row(go, onward))
 
-    def _connected(self, _: None) -> None:
-        assert self.desk.station
-        if failures := self.desk.station.failures:
-            self.desk.news.tell("\n".join(failures.values()), "fault")
-        else:
-            self.desk.news.hide()
+    def _switch_live_view(self, on: bool) -> None:
+        self.desk.live_view = on
+        self._refresh()
+
+    def _back_away(self) -> None:
+        self.gap_field.clear()
+        self.desk.back_away()
 
     def _move(self, doing: str, job: Job) -> None:
         self.gap_field.clear()  # a gap holds only where it was measured
@@ -131,7 +141,7 @@ class BenchPage(QWidget):
     def _jog(self, x_sign: int, z_sign: int) -> None:
         if (step_mm := self.step_field.value()) <= 0:
             raise InputError("The step must be above 0 mm. The buttons give the direction.")
-        self._move("Moving", lambda station: station.motion.jog(x_sign * step_mm, z_sign * step_mm))
+        self._move("Moving", lambda station: station.jog(x_sign * step_mm, z_sign * step_mm))
 
     def _enter_gap(self) -> None:
         gap_mm, clearance_mm = self.gap_field.value(), self.desk.study.rig.safety.min_clearance_mm
@@ -140,7 +150,15 @@ class BenchPage(QWidget):
 
     def _set_neutral(self) -> None:
         gap_mm = self.gap_field.value()
-        self.desk.do("Setting neutral", lambda s: s.set_neutral(gap_mm), lambda _: self.desk.news.hide())
+
+        def tell(obstacles: list[str]) -> None:
+            if obstacles:
+                lines = ["Neutral is set, but a session cannot start from it.", *obstacles]
+                self.desk.news.tell("\n".join(lines), "caution")
+            else:
+                self.desk.news.hide()
+
+        self.desk.do("Setting neutral", lambda station: station.set_neutral(gap_mm), tell)
 
     def _typed_settings(self) -> CameraSettings:
         assert self.desk.station
@@ -157,7 +175,7 @@ class BenchPage(QWidget):
         desk, settings, lens = self.desk, self._typed_settings(), self.desk.lens_name
 
         def save(_: None) -> None:
-            desk.update(lambda study: study.set_exposure(lens, settings.exposure_ms, settings.gain_db))
+            desk.update(lambda study: keep_exposure(study, lens, settings.exposure_ms, settings.gain_db))
 
         def keep() -> None:  # tried first, so that what the camera refuses is never saved
             desk.do("Setting the camera", lambda station: station.configure(settings), save)
@@ -191,20 +209,22 @@ class BenchPage(QWidget):
                 place = f"{status.position_mm:.2f} mm{offset}" if status.homed else "not homed"
                 lines.append(f"{axis.upper()}  {place}")
             self.position_text.setText("\n".join(lines))
-        elif isinstance(event, LiveFrame) and self.desk.station and self.desk.connected:
-            self._show_frame(event, self.desk.station.settings.full_scale)
+        elif isinstance(event, LiveFrame) and self.desk.connected and self.desk.live_view:
+            self._show_frame(event)
 
-    def _show_frame(self, frame: LiveFrame, full_scale: int) -> None:
-        self.view.show_image(frame.image, full_scale)
+    def _show_frame(self, frame: LiveFrame) -> None:
+        self.view.show_image(frame.image, frame.full_scale)
         self.view.show_ellipse(theme.PREDICTED, frame.pupil)
         self.view.show_guide(frame.centre_px, _GUIDE_RADIUS_MM * frame.px_per_mm)
-        self._histogram.show_image(frame.image, full_scale)
+        self._histogram.show_image(frame.image, frame.full_scale)
         if frame.saturated:
             say(self.light_text, f"{frame.saturated_share:.0%} is saturated: lower the exposure.", "error")
         else:
             say(self.light_text, "No saturation.", "muted")
         x_mm, y_mm = frame.off_centre_mm
-        if frame.pupil is None:
+        if frame.problem:
+            say(self.guide_text, f"No pupil can be predicted. {frame.problem}", "warning")
+        elif frame.pupil is None:
             say(self.guide_text, "No pupil in view.", "muted")
         elif math.hypot(x_mm, y_mm) < _CENTRED_MM:
             say(self.guide_text, "The pupil is centred in the cross.", "good")
@@ -219,7 +239,7 @@ class BenchPage(QWidget):
         desk, station = self.desk, self.desk.station
         identities, failures = (station.identities, station.failures) if station else ({}, {})
         for name, widget in self.states.items():
-            if ("stages" if name in ("x", "z") else name) in failures:
+            if name in failures:
                 say(widget, "● fault", "error")
             elif known := identities.get(name):
                 say(widget, f"● {known.get('driver', 'connected')} {known.get('serial') or ''}", "good")
@@ -227,15 +247,19 @@ class BenchPage(QWidget):
                 say(widget, "○ not connected", "muted")
         usable = {*identities, *(["screen"] if station and station.screen else [])}
         for action, needed in self._needs.items():
-            action.setEnabled(desk.ready and needed in usable)
+            action.setEnabled(desk.ready and needed <= usable)
         self._connect.setEnabled(desk.ready)
-        self._disconnect.setEnabled(desk.ready and desk.connected)
+        self._disconnect.setEnabled(desk.ready and bool(identities or failures))
         set_role(self._connect, "" if desk.connected and not failures else "primary")
         self.live_box.setChecked(desk.live_view)
-        if "camera" not in identities or "camera" in failures:
-            self.view.show_image(None)
-            self.guide_text.setText("At neutral, looking straight ahead, the pupil belongs in the cross.")
-        if "x" not in identities:
+        lent = bool(station and station.lent)
+        if "camera" in failures:
+            self._show_no_frame("The camera has a fault")
+        elif "camera" not in identities:
+            self._show_no_frame("Press Connect to see the camera")
+        elif lent or not desk.live_view:
+            self._show_no_frame("The session or game has the camera" if lent else "Live view is off")
+        if lent or not identities.keys() & {"x", "z"}:
             self.position_text.setText("X  –\nZ  –")
         display = desk.study.rig.display
         where = (
@@ -257,6 +281,13 @@ class BenchPage(QWidget):
                 "Not set. Measure the gap to allow jogs, centre the pupil, measure again, and set neutral."
             )
             say(self.neutral_text, steps, "warning")
+
+    def _show_no_frame(self, reason: str) -> None:
+        self.view.empty_text = reason
+        self.view.show_image(None)
+        self._histogram.show_image(None)
+        self.light_text.clear()
+        say(self.guide_text, "At neutral, looking straight ahead, the pupil belongs in the cross.", "muted")
 
     def _show_settings(self, held: CameraSettings | None) -> None:
         kept = self.desk.study.rig.camera_settings(self.desk.lens_name)

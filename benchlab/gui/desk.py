@@ -10,63 +10,27 @@ from typing import Any
 
 from PyQt6.QtCore import QObject, pyqtSignal
 
-from benchlab.acquisition import Operator, Question, Stopped
+from benchlab.acquisition import Stopped, consent_obstacles, load_seating
 from benchlab.acquisition.events import Event, FrameTaken, Notice
+from benchlab.acquisition.motion import STOP_UNSURE
 from benchlab.devices import DeviceError
 from benchlab.errors import InputError
 from benchlab.gui.banner import Answers, Banner
+from benchlab.gui.questions import BannerOperator
+from benchlab.gui.relay import Relay
 from benchlab.gui.tasks import Tasks
 from benchlab.study import Study
 from benchlab.workflows.game import GameCalibrating, GameFrame
 from benchlab.workflows.live import Calibrated, Tracked
 from benchlab.workflows.pacing import PacedClock
 from benchlab.workflows.schedule import Schedule
-from benchlab.workflows.station import GLANCE_S, InstrumentFailed, LiveFrame, StagesSeen, Station
+from benchlab.workflows.station import GLANCE_S, InstrumentFailed, StagesSeen, Station
+from benchlab.workflows.viewfinder import LiveFrame
 
 Job = Callable[[Station], Any]
 IDLE_PACE = 4.0
 """How much quicker than real ones the virtual stages move by hand."""
-
-# Of these the window gets only the newest, so a busy window neither delays the bench nor piles up frames.
 _STREAMS = (FrameTaken, Tracked, LiveFrame, StagesSeen, GameCalibrating, GameFrame)
-_ANSWERS = {
-    "chair-empty": ("The chair is empty", "Cancel"),
-    "seated": ("Yes, approach", "Cancel"),
-    "repeat-calibration": ("Repeat it", "Keep it"),
-    "check-lens": ("Stop and check", "It is the right lens"),
-    "device": ("Done", "Cancel"),
-}
-
-
-class BannerOperator(Operator):
-    """Puts the bench's questions in the window, and waits for a click."""
-
-    def __init__(self, banner: Banner, tasks: Tasks) -> None:
-        self._banner, self._tasks = banner, tasks
-        self.calibration_poor = False
-        self._answers: queue.SimpleQueue[bool | None] = queue.SimpleQueue()
-
-    def ask(self, question: Question) -> bool:
-        names = _ANSWERS.get(question.kind, ("Yes", "No"))
-        answers = {
-            name: partial(self._answers.put, yes) for name, yes in zip(names, (True, False), strict=True)
-        }
-        role = "caution"
-        if question.kind == "repeat-calibration" and not self.calibration_poor:
-            answers, role = dict(reversed(answers.items())), "success"
-        self._tasks.soon(lambda: self._banner.tell(question.text, role, answers))
-        answer = self._answers.get()
-        self._tasks.soon(self._banner.hide)
-        if answer is None:
-            raise Stopped("Stopped by the operator.")
-        return answer
-
-    def withdraw(self) -> None:
-        """End the work that waits for an answer. That is not a "no", which may discard a seating."""
-        self._answers.put(None)
-
-    def forget(self) -> None:
-        self._answers = queue.SimpleQueue()
 
 
 class Desk(QObject):
@@ -76,6 +40,10 @@ class Desk(QObject):
     ----------
     doing
         What the bench is busy with, in words, or None.
+    recording
+        Whether that is a session.
+    stopped
+        Whether Stop was pressed since the last job was asked for.
     watched, live_view
         Whether the idle bench should report its stages, and its camera too.
     """
@@ -89,16 +57,14 @@ class Desk(QObject):
     ) -> None:
         super().__init__()
         self.study, self.schedule, self.tasks, self.news = study, schedule, tasks, news
-        self.operator = BannerOperator(questions, tasks)
-        first = next(iter(schedule.standing), ("", next(iter(study.lenses))))
-        self.subject_id, self.lens_name = schedule.next_session() or first
+        self.operator = BannerOperator(questions, tasks, lambda: self.stopped)
+        self.subject_id, self.lens_name = self._first_session()
         self.station: Station | None = None
         self.doing: str | None = None
-        self.watched = self.live_view = False
-        self.stopped = self._retreat_due = False
-        self._newest_lock = threading.Lock()
-        self.faulted = False
-        self._newest: dict[type, Event] = {}
+        self.recording = self.stopped = self.faulted = self.watched = False
+        self.live_view = True
+        self._retreat_due = False
+        self._relay = Relay(tasks, self._pass_on, _STREAMS)
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="bench", daemon=True)
         self._thread.start()
@@ -120,6 +86,11 @@ class Desk(QObject):
             self._follow_study()
         self.changed.emit()
 
+    def go_to_session(self, subject_id: str, lens_name: str) -> None:
+        """Select a session, and show the page where it starts: a real bench must first be aligned."""
+        self.select(subject_id, lens_name)
+        self.page_wanted.emit("Run" if self.study.rig.all_virtual else "Bench")
+
     def update(self, change: Callable[[Study], Study], then: Callable[[], object] = lambda: None) -> None:
         """Change the study or read it again, in the background, and with it the table of sessions."""
 
@@ -130,9 +101,7 @@ class Desk(QObject):
         def take(found: tuple[Study, Schedule]) -> None:
             self.study, self.schedule = found
             if (self.subject_id, self.lens_name) not in self.schedule.standing and self.doing is None:
-                self.subject_id, self.lens_name = self.schedule.next_session() or next(
-                    iter(self.schedule.standing), ("", next(iter(self.study.lenses)))
-                )
+                self.subject_id, self.lens_name = self._first_session()
             self._follow_study()
             self.changed.emit()
             then()
@@ -143,12 +112,46 @@ class Desk(QObject):
         """Run `job` on the bench's thread, and `then` here with its result. A fault shows in the window."""
         self._require_idle()
         self.doing, self.stopped = doing, False
-        self.operator.forget()
         if self.station:
             self.station.rearm()
-        self.tasks.pending += 1
+        self.tasks.begin()
         self._jobs.put(partial(self._attempt, job, then))
         self.changed.emit()
+
+    def connect_bench(self) -> None:
+        """Connect for whoever is selected, and offer to park a camera that was left near the chair."""
+
+        def connect(station: Station) -> bool:
+            self.faulted = False
+            station.connect()
+            gc.freeze()
+            return station.study.rig.moves_hardware and station.needs_parking()
+
+        def tell(needs_parking: bool) -> None:
+            assert self.station
+            if failures := self.station.failures:
+                self.news.tell("\n".join(failures.values()), "fault")
+            elif needs_parking and not self.stopped:
+                text = "The stages are not parked. Park them before you seat someone or change the lens."
+                self.news.tell(text, "caution", {"Park now": self.park, "Leave them": None})
+
+        self.do("Connecting", connect, tell)
+        self.news.hide()
+
+    def park(self) -> None:
+        self.do("Parking", Station.park)
+
+    def is_seated(self) -> bool:
+        """Whether the subject has consented and has a neutral. If not, the banner leads to the right page."""
+        subject_id, lens_name = self.subject_id, self.lens_name
+        if consent_obstacles(self.study, self.study.subject(subject_id)):
+            text, page = f"{subject_id} has no consent on record. Record it on the Study page.", "Study"
+        elif load_seating(self.study, subject_id, lens_name) is None:
+            text, page = f"Neutral is not set for {subject_id} with the {lens_name} lens.", "Bench"
+        else:
+            return True
+        self.news.tell(text, "caution", {f"Go to {page}": partial(self.page_wanted.emit, page)})
+        return False
 
     def prepare(self, station: Station, pace: float) -> None:
         """On the bench's thread: have every instrument in order, connecting afresh after a fault."""
@@ -171,7 +174,7 @@ class Desk(QObject):
             if station := self.station:
                 station.stop()
         except DeviceError as error:
-            text = f"{error} If a stage still moves, switch its controller off."
+            text = f"{error} {STOP_UNSURE}"
             self.tasks.soon(lambda: self.news.tell(text, "fault", self._retreats()))
         else:
             self.tasks.soon(self.tell_stopped)
@@ -179,31 +182,34 @@ class Desk(QObject):
             self.operator.withdraw()
 
     def tell_stopped(self, more: str = "") -> None:
-        if self.connected:
-            self.news.tell(f"Stopped. Both stages are halted. {more}".strip(), "caution", self._retreats())
-        else:
-            self.news.tell("Stopped. No stage is connected, so nothing was moving.")
+        stages = self.station.bench.stages if self.station else {}
+        halted = {2: "Both stages are halted.", 1: "The one connected stage is halted."}
+        text = f"Stopped. {halted.get(len(stages), 'No stage is connected.')} {more}".strip()
+        self.news.tell(text, "caution", self._retreats())
 
     def back_away(self) -> None:
         """Retreat as soon as the stopped work has let go of the bench, unless Stop is pressed again."""
         self._retreat_due = self.doing is not None
         if self._retreat_due:
-            self.news.tell("The camera will back away as soon as the recording is saved.")
+            self.news.tell("The camera will back away as soon as the bench is free.")
         else:
-            self.do(
-                "Backing the camera away", lambda station: station.motion.back_away(), self._tell_retreated
-            )
+            told = partial(self.news.tell, "The camera is backed away from the face.", "success")
+            self.do("Backing the camera away", lambda station: station.motion.back_away(), lambda _: told())
+            self.news.hide()
 
     def shut_down(self) -> None:
         """Close the instruments. Call it when no job is in hand."""
         self._jobs.put(None)
         self._thread.join()
 
-    def _tell_retreated(self, _: None) -> None:
-        self.news.tell("The camera is backed away from the face.", "success")
+    def _first_session(self) -> tuple[str, str]:
+        nobody = "", next(iter(self.study.lenses))
+        return self.schedule.next_session() or next(iter(self.schedule.standing), nobody)
 
-    def _retreats(self) -> Answers:
-        return {"Back the camera away": self.back_away, "Leave it": None}
+    def _retreats(self) -> Answers | None:
+        if self.station and "z" in self.station.bench.stages:
+            return {"Back the camera away": self.back_away, "Leave it": None}
+        return None
 
     def _require_idle(self) -> None:
         if self.doing:
@@ -221,7 +227,10 @@ class Desk(QObject):
 
     def _follow_study(self) -> None:
         if self.station and self.ready and not self._suits(self.station):
-            self.do("Connecting", Station.connect if self.connected else Station.close)
+            if self.connected:
+                self.connect_bench()
+            else:
+                self.do("Disconnecting", Station.close)
 
     def _work(self) -> None:
         while True:
@@ -232,15 +241,17 @@ class Desk(QObject):
             if job is None:
                 break
             job()
+        self._close_station()
+
+    def _close_station(self) -> None:
         if self.station:
-            with suppress(DeviceError):
+            with suppress(DeviceError):  # an unplugged instrument may fail even to close
                 self.station.close()
 
     def _attempt(self, job: Job, then: Callable[[Any], object]) -> None:
         try:
             if self.station is None or not self._suits(self.station):
-                if self.station:
-                    self.station.close()
+                self._close_station()
                 self.station = Station(self.study, self.subject_id, self.lens_name, self.operator, self._hear)
                 self.station.on_stop = self.stop
                 if self.stopped:
@@ -254,21 +265,17 @@ class Desk(QObject):
         self.tasks.soon(partial(self._finish, outcome))
 
     def _finish(self, outcome: Callable[[], object]) -> None:
-        self.doing = None
-        self.tasks.pending -= 1
-        try:
+        self.doing, self.recording = None, False
+        with self.tasks.ending():
             self.changed.emit()
             outcome()
-            if self._retreat_due:
+            if self._retreat_due and not self.tasks.closing:
                 self.back_away()
-        finally:
-            if not self.tasks.pending:
-                self.tasks.idle.emit()
 
     def _fail(self, error: Exception) -> None:
         if isinstance(error, DeviceError) and self.connected:
             self.tasks.closing = False  # this must be read, not closed with the window
-            advice = "Mend it and try again: the instruments are then connected afresh."
+            advice = "Once it is mended, start again, or press Connect on the Bench page."
             self.news.tell(f"{error} {advice}", "fault", self._retreats())
         elif not isinstance(error, Stopped):
             self.tasks.failed.emit(error)
@@ -291,19 +298,7 @@ class Desk(QObject):
     def _hear(self, event: Event) -> None:
         if isinstance(event, Calibrated):
             self.operator.calibration_poor = event.poor
-        if not isinstance(event, _STREAMS):
-            self.tasks.soon(partial(self._pass_on, event))
-            return
-        with self._newest_lock:
-            awaited = type(event) in self._newest
-            self._newest[type(event)] = event
-        if not awaited:
-            self.tasks.soon(partial(self._pass_on_newest, type(event)))
-
-    def _pass_on_newest(self, kind: type) -> None:
-        with self._newest_lock:
-            event = self._newest.pop(kind)
-        self.heard.emit(event)
+        self._relay(event)
 
     def _pass_on(self, event: Event) -> None:
         if isinstance(event, Notice):

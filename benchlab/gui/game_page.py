@@ -1,12 +1,12 @@
 """The Game page: whack-a-mole's controls and score, and a copy of the subject's screen."""
 
-from PyQt6.QtWidgets import QCheckBox, QFormLayout, QWidget
+from PyQt6.QtWidgets import QFormLayout, QWidget
 
 from benchlab.acquisition.events import Event
 from benchlab.devices.qt_window import choose_monitor, fill_monitor
 from benchlab.gui.desk import IDLE_PACE, Desk
 from benchlab.gui.game_view import GameView
-from benchlab.gui.widgets import NumberField, button, card, column, label, panel, row
+from benchlab.gui.widgets import NumberField, button, card, check_box, column, label, panel, row
 from benchlab.workflows.game import (
     MOVE_AFTER_S,
     PERIODS,
@@ -35,13 +35,13 @@ class GamePage(QWidget):
         self.subject_view.stop_requested.connect(desk.stop)
         self.play_button = button("Play", self.play, "primary")
         self.end_button = button("End game", self._end)
-        self.borrow_box = QCheckBox()
+        self.borrow_box = check_box("", "Skip the calibration, and play on the last one")
         self.move_field = NumberField("The time before the move", MOVE_AFTER_S)
         self.status = label("Not playing.", "muted", wrap=True)
         self.tallies = {period: label("–", "heading") for period in PERIODS}
         form = QFormLayout()
         for period, tally in self.tallies.items():
-            form.addRow(f"{period.title()} the move", tally)
+            form.addRow(label(f"{period.title()} the move"), tally)
         controls = card(
             "Whack-a-mole",
             label(_ABOUT, "muted", wrap=True),
@@ -58,12 +58,14 @@ class GamePage(QWidget):
     def play(self) -> None:
         desk, move_after_s = self.desk, self.move_field.value()
         borrowed = self._calibration if self.borrow_box.isChecked() else None
+        if not desk.is_seated():
+            return
 
         def work(station: Station) -> Score:
             try:
                 desk.prepare(station, IDLE_PACE)
                 self.game = Game(station, borrowed, move_after_s)
-                desk.tasks.soon(self._refresh)
+                desk.tasks.soon(desk.changed.emit)
                 return self.game.run()
             finally:
                 desk.tasks.soon(self._ended)
@@ -92,9 +94,10 @@ class GamePage(QWidget):
         self._calibration = (game and game.calibration) or self._calibration
         logged = game and game.log_path and game.log_path.relative_to(self.desk.study.folder)
         self.status.setText(f"Game over. Each mole is logged in {logged}." if logged else "Not playing.")
+        self.view.present(None)
 
     def _hear(self, event: Event) -> None:
-        if isinstance(event, GameCalibrating):
+        if isinstance(event, GameCalibrating) and self._playing:
             self.view.present(event)
             self.status.setText(f"Calibrating: target {event.done} of {event.total}.")
         elif isinstance(event, GameFrame) and self._playing:
@@ -108,9 +111,13 @@ class GamePage(QWidget):
     def _begin_play(self) -> None:
         desk = self.desk
         assert desk.station and self.game and self.game.calibration
-        self.status.setText(
-            f"{desk.subject_id} plays on the calibration of {self.game.calibration.subject_id}."
+        calibration = self.game.calibration
+        error = f"{calibration.error_deg:.2f}° of error{' (simulated)' * desk.study.rig.simulated}"
+        own = calibration.subject_id == desk.subject_id
+        whose = (
+            f"their own calibration, with {error}" if own else f"the calibration of {calibration.subject_id}"
         )
+        self.status.setText(f"{desk.subject_id} plays on {whose}.")
         if desk.station.screen:
             fill_monitor(self.subject_view, choose_monitor(desk.study.rig.display.monitor))
 
@@ -120,5 +127,5 @@ class GamePage(QWidget):
         self.end_button.setEnabled(self._playing and self.game is not None)
         self.move_field.setEnabled(idle)
         self.borrow_box.setEnabled(idle and last is not None)
-        name = last.subject_id.replace("&", "&&") if last else "the last player"
-        self.borrow_box.setText(f"Use {name}'s calibration")
+        name = last.subject_id if last else "the last player"
+        self.borrow_box.setText(f"Use {name}'s calibration".replace("&", "&&"))

@@ -3,8 +3,18 @@
 import math
 
 import numpy as np
-from PyQt6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt, pyqtSignal
-from PyQt6.QtGui import QCloseEvent, QColor, QImage, QKeyEvent, QPainter, QPaintEvent, QPen, QPolygonF
+from PyQt6.QtCore import QPointF, QRectF, QSizeF, Qt, pyqtSignal
+from PyQt6.QtGui import (
+    QCloseEvent,
+    QColor,
+    QImage,
+    QKeyEvent,
+    QPainter,
+    QPainterPath,
+    QPaintEvent,
+    QPen,
+    QPolygonF,
+)
 from PyQt6.QtWidgets import QWidget
 
 from benchlab.devices.qt_display import TARGET_DIAMETER_DEG
@@ -17,6 +27,7 @@ from benchlab.workflows.game_rules import HOLES_DEG, Direction
 _HIT_SHOWN_S = 0.35
 _MOLE_RADIUS_DEG = 1.9
 _INSET_PX = 400  # a larger frame is thinned to about this width
+_INSET_SHARE = 0.2  # of the screen's width
 
 
 class GameView(QWidget):
@@ -116,7 +127,7 @@ class GameView(QWidget):
         pixels = shown.image[::step, ::step]
         grey = (pixels * (255 / max(pixels.max(), 1))).astype(np.uint8)
         height, width = grey.shape
-        inset = QRectF(0, 0, whole.width() * 0.18, whole.width() * 0.18 * height / width)
+        inset = QRectF(QPointF(), QSizeF(1, height / width) * _INSET_SHARE * whole.width())
         inset.moveBottomRight(whole.bottomRight() - QPointF(12, 12))
         painter.drawImage(
             inset, QImage(grey.tobytes(), width, height, width, QImage.Format.Format_Grayscale8)
@@ -125,16 +136,26 @@ class GameView(QWidget):
         caption = {"before": "Camera", "during": "Camera moving", "after": "Camera moved"}[period]
         painter.setPen(INK if period == "before" else QColor(theme.LABELLED))
         painter.drawText(inset.topLeft() - QPointF(0, 6), caption)
-        if period == "before":
-            return
-        painter.fillRect(inset, QColor(0, 0, 0, 140))  # or the arrows would be lost on bright skin
-        corner, length = inset.bottomLeft() + QPointF(14, -14), inset.height() * 0.35
-        for name, way in ((f"X {SLIP.x_mm:+g} mm", QPointF(1, 0)), (f"Z {SLIP.z_mm:+g} mm", QPointF(0, -1))):
-            tip, side = corner + way * length, QPointF(way.y(), way.x()) * 5
-            painter.setPen(QPen(QColor(theme.LABELLED), 2.5))
-            painter.drawLine(QLineF(corner, tip))
-            painter.drawPolyline(QPolygonF([tip - way * 8 + side, tip, tip - way * 8 - side]))
-            painter.drawText(tip + QPointF(8, 4), name)
+        if period != "before":
+            _draw_arrows(painter, inset)
+
+
+def _draw_arrows(painter: QPainter, inset: QRectF) -> None:
+    """The stages' move, in a corner of the inset. A dark rim keeps it legible on bright skin."""
+    corner = inset.bottomLeft() + QPointF(12, -12)
+    arrows, names = QPainterPath(), QPainterPath()
+    for name, way, length in (
+        (f"X {SLIP.x_mm:+g} mm", QPointF(1, 0), 0.35 * inset.width()),
+        (f"Z {SLIP.z_mm:+g} mm", QPointF(0, -1), inset.height() - 24),
+    ):
+        tip, side = corner + way * length, QPointF(way.y(), way.x()) * 5
+        arrows.addPolygon(QPolygonF([corner, tip]))
+        arrows.addPolygon(QPolygonF([tip - way * 8 + side, tip, tip - way * 8 - side]))
+        names.addText(tip + QPointF(10, 5), painter.font(), name)
+    for path, width in ((arrows, 5), (names, 3)):
+        painter.strokePath(path, QPen(QColor("black"), width, join=Qt.PenJoinStyle.RoundJoin))
+    painter.strokePath(arrows, QPen(QColor(theme.LABELLED), 2.5))
+    painter.fillPath(names, QColor(theme.LABELLED))
 
 
 def _draw_mole(painter: QPainter, struck: bool, dwell: float) -> None:

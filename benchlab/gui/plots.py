@@ -58,7 +58,10 @@ class Histogram(_Plot):
         super().restyle(colours)
         self._bars.setFillBrush(colours.accent)
 
-    def show_image(self, image: NDArray[Any], full_scale: int) -> None:
+    def show_image(self, image: NDArray[Any] | None, full_scale: int = 255) -> None:
+        self._bars.setVisible(image is not None)
+        if image is None:
+            return
         step = max(image.shape[0] // 256, 1)
         counts, edges = np.histogram(image[::step, ::step], _HISTOGRAM_BINS, (0, full_scale + 1))
         self._bars.setData(100 * edges / edges[-1], np.sqrt(counts))  # the root keeps a thin tail visible
@@ -74,7 +77,7 @@ class Trace(_Plot):
         self.setMinimumHeight(110)
         self.setLabel("left", unit)
         self.getAxis("left").setWidth(46)
-        self._least_extent, self._span_s = least_extent, span_s
+        self._least_extent, self.span_s = least_extent, span_s
         self._axes, self._sources = axes, sources
         self.samples: deque[tuple[float, ...]] = deque()
         self._lines = [pg.PlotCurveItem() for _ in axes]
@@ -98,9 +101,9 @@ class Trace(_Plot):
         self.setLabel("bottom", "time (s)")
 
     def add(self, time_s: float, asked: Sequence[float], predicted: Sequence[float]) -> None:
-        if not self.samples or time_s >= self.samples[-1][0] + self._span_s / _TRACE_SAMPLES:
+        if not self.samples or time_s >= self.samples[-1][0] + self.span_s / _TRACE_SAMPLES:
             self.samples.append((time_s, *asked, *predicted))
-        while self.samples[0][0] < time_s - self._span_s:
+        while self.samples[0][0] < time_s - self.span_s:
             self.samples.popleft()
 
     def redraw(self) -> None:
@@ -110,5 +113,5 @@ class Trace(_Plot):
             known = np.isfinite(samples[:, 3 + axis])
             dots.setData(samples[known, 0], samples[known, 3 + axis])
         extent = max(self._least_extent, 1.2 * np.nanmax(np.abs(samples[:, 1:3]), initial=0))
-        start_s = max(samples[-1, 0] - self._span_s, 0) if len(samples) else 0
-        self.setRange(xRange=(start_s, start_s + self._span_s), yRange=(-extent, extent), padding=0.02)
+        start_s = max(samples[-1, 0] - self.span_s, 0) if len(samples) else 0
+        self.setRange(xRange=(start_s, start_s + self.span_s), yRange=(-extent, extent), padding=0.02)

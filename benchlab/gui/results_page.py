@@ -1,16 +1,18 @@
 """The Results page: building the report in the background, and its table and figures."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import QRectF, QSizeF, Qt, QUrl
 from PyQt6.QtGui import QDesktopServices, QImage, QPainter, QPaintEvent
-from PyQt6.QtWidgets import QStackedWidget, QTableWidgetItem, QWidget
+from PyQt6.QtWidgets import QStackedWidget, QWidget
 
 from benchlab.batch import open_executor
 from benchlab.errors import InputError, RunError
 from benchlab.gui.desk import Desk
-from benchlab.gui.widgets import button, card, choices, column, label, progress_bar, refill, row, table
+from benchlab.gui.widgets import button, card, cell, choices, column, label, progress_bar, refill, row, table
+from benchlab.recording import SessionEntry
 
 if TYPE_CHECKING:
     from benchlab.evaluation import Report
@@ -48,7 +50,7 @@ class ResultsPage(QWidget):
         self.report: Report | None = None
         self._figures: dict[str, Path] = {}
         self._building = False
-        self._reported: object = None
+        self._reported: list[SessionEntry] = []
         self.build_button = button("Build report", self.build, "primary")
         self._open_button = button("Open in browser", self._open_report)
         self.status, self._progress = label(role="muted", wrap=True), progress_bar()
@@ -71,12 +73,13 @@ class ResultsPage(QWidget):
 
     def build(self) -> None:
         desk, study = self.desk, self.desk.study
-        if desk.doing:
-            raise InputError("Build the report once the bench is idle: it needs every core.")
+        if desk.recording:
+            raise InputError("Build the report once the session has ended: it needs every core.")
 
         def progress(task: str, done: int, total: int) -> None:
-            if desk.tasks.closing:
-                raise RunError("The report was left unfinished.")
+            # A real camera does not wait for a computer whose cores are all busy.
+            if desk.tasks.closing or (desk.recording and not study.rig.all_virtual):
+                raise RunError("The report gave way to the session. Build it again afterwards.")
             desk.tasks.soon(lambda: self._show_progress(task, done, total))
 
         def work() -> "Report":
@@ -85,9 +88,9 @@ class ResultsPage(QWidget):
             with open_executor() as executor:
                 return build_report(study, executor, progress)
 
-        self._building, self._reported = True, desk.schedule.sessions
+        self._building = True
         desk.news.hide()
-        desk.tasks.run(work, self._take, always=self._built)
+        desk.tasks.run(work, partial(self._take, desk.schedule.sessions), always=self._built)
         self._refresh()
         self._show_progress("Starting", 0, 0)
 
@@ -100,8 +103,8 @@ class ResultsPage(QWidget):
         self._building = False
         self._refresh()
 
-    def _take(self, report: "Report") -> None:
-        self.report = report
+    def _take(self, sessions: list[SessionEntry], report: "Report") -> None:
+        self.report, self._reported = report, sessions
         self._figures = {f"Figure: {name.replace('_', ' ')}": path for name, path in report.figures.items()}
         refill(self.view_box, [_TABLE, *self._figures])
         if report.warnings:
@@ -142,9 +145,7 @@ class ResultsPage(QWidget):
         for row_index, found in enumerate(rows.to_dict("records")):
             cells = [found["subject"], found["lens"], str(found["iou_frames"])]
             for column_index, text in enumerate([*cells, *(m.format(found[m.column]) for m in measures)]):
-                item = QTableWidgetItem(text)
-                item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
-                self.table.setItem(row_index, column_index, item)
+                self.table.setItem(row_index, column_index, cell(text))
 
     def _refresh(self) -> None:
         sessions, report = self.desk.schedule.sessions, self.report

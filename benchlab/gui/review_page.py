@@ -5,21 +5,36 @@ from pathlib import Path
 
 from PyQt6.QtCore import QSignalBlocker, Qt
 from PyQt6.QtGui import QKeySequence, QShortcut, QShowEvent
-from PyQt6.QtWidgets import QCheckBox, QLineEdit, QSlider, QSpinBox, QWidget
+from PyQt6.QtWidgets import QFormLayout, QLineEdit, QSlider, QSpinBox, QWidget
 
 from benchlab.errors import InputError
 from benchlab.gui import theme
 from benchlab.gui.desk import Desk
 from benchlab.gui.ellipse_editor import EllipseEditor
-from benchlab.gui.widgets import button, card, choices, column, label, panel, progress_bar, refill, row, say
+from benchlab.gui.widgets import (
+    button,
+    card,
+    check_box,
+    choices,
+    column,
+    label,
+    panel,
+    progress_bar,
+    refill,
+    row,
+    say,
+)
 from benchlab.measures import Ellipse
 from benchlab.recording import SessionEntry
 from benchlab.workflows.labelling import Labelling
 
-_HELP = (
-    "Drag across the pupil to draw it whole, hidden parts too. Drag a handle to stretch or turn it, or its "
-    "inside to move it. Arrows nudge, Shift+arrows resize, Q and E turn. The wheel zooms."
-)
+_HELP = {
+    "Draw": "drag across the whole pupil",
+    "Shape": "drag a handle, or Shift+arrows",
+    "Move": "drag its inside, or arrows",
+    "Turn": "Q and E",
+    "Zoom": "the wheel",
+}
 
 
 class ReviewPage(QWidget):
@@ -44,8 +59,8 @@ class ReviewPage(QWidget):
             "Ctrl+Z": self._undo,
         }
         for key, action in keys.items():
-            shortcut = QShortcut(QKeySequence(key), self.editor)
-            shortcut.setContext(Qt.ShortcutContext.WidgetShortcut)
+            shortcut = QShortcut(QKeySequence(key), self._viewer)
+            shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
             shortcut.activated.connect(action)
         desk.changed.connect(self._list_sessions)
 
@@ -56,13 +71,12 @@ class ReviewPage(QWidget):
         self.session_box = choices()
         self.session_box.setMaximumWidth(420)
         self.session_box.activated.connect(self._open)
-        self.prediction_box, self.truth_box = (
-            QCheckBox("Prediction (blue)"),
-            QCheckBox("Simulated truth (pink)"),
-        )
-        self.prediction_box.setToolTip("A label made after seeing it is recorded as corrected, not drawn")
-        for box in (self.prediction_box, self.truth_box):
-            box.toggled.connect(self._show_frame)
+        tip = "A label made after seeing it is recorded as corrected, not drawn"
+        self.prediction_box = check_box("Prediction (blue)", tip)
+        self.prediction_box.toggled.connect(self._load_model)
+        self.truth_box = check_box("Simulated truth (pink)")
+        self.truth_box.toggled.connect(self._show_frame)
+        self.truth_box.hide()
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self.slider.setAccessibleName("Frame")
         self.slider.valueChanged.connect(self._show_frame)
@@ -83,11 +97,8 @@ class ReviewPage(QWidget):
             row(label("Labeller"), self.labeller_field),
             row(label("Frames in the sample"), None, self.sample_box),
         )
-        self.count_text, self.label_text, self._progress = (
-            label(role="muted"),
-            label(wrap=True),
-            progress_bar(),
-        )
+        self.count_text, self.label_text = label(wrap=True), label(wrap=True)
+        self._progress = progress_bar()
         self._undo_button = button("Undo  (Ctrl+Z)", self._undo)
         self._adopt_button = button("Use prediction", self._adopt)
         steps = row(
@@ -96,14 +107,12 @@ class ReviewPage(QWidget):
         )
         sample = card("Frames to label", form, self._progress, self.count_text, steps)
         marks = row(button("Eye closed  (C)", lambda: self._mark(None)), button("Clear  (Del)", self._clear))
-        this = card(
-            "This frame",
-            self.label_text,
-            marks,
-            row(self._undo_button, self._adopt_button),
-            label(_HELP, "muted", wrap=True),
-        )
-        return panel(column(sample, this, None), 300)
+        this = card("This frame", self.label_text, marks, row(self._undo_button, self._adopt_button))
+        keys = QFormLayout()
+        keys.setVerticalSpacing(2)
+        for action, way in _HELP.items():
+            keys.addRow(label(action), label(way, "muted"))
+        return panel(column(sample, this, card("Mouse and keys", keys), None), 300)
 
     def _list_sessions(self) -> None:
         self._entries = {
@@ -120,6 +129,7 @@ class ReviewPage(QWidget):
     def _open(self) -> None:
         self._opened = entry = self._entries.get(self.session_box.currentText())
         self.labelling = None
+        self.prediction_box.setChecked(False)
         self._show_frame()
 
         def read(path: Path) -> Labelling:
@@ -140,6 +150,13 @@ class ReviewPage(QWidget):
             self.desk.news.tell(entry.problem, "fault")
         elif entry:
             self.desk.tasks.run(lambda: read(entry.path), show)
+
+    def _load_model(self, wanted: bool) -> None:
+        """Off the window's thread, which must stay free for Stop."""
+        if wanted and self.labelling:
+            self.desk.tasks.run(self.labelling.load_model, lambda _: self._show_frame())
+        else:
+            self._show_frame()
 
     def _draw_sample(self) -> None:
         if self.labelling:
@@ -211,11 +228,14 @@ class ReviewPage(QWidget):
         labelled = sum(labelling.label(each) is not None for each in self._offered)
         self._progress.setMaximum(max(len(self._offered), 1))
         self._progress.setValue(labelled)
-        self.count_text.setText(f"{labelled} of {len(self._offered)} labelled, across the states")
+        count = f"{labelled} of {len(self._offered)} labelled"
+        if 0 < labelled == len(self._offered):
+            say(self.count_text, f"{count}. Build the report for the IoU.", "good")
+        else:
+            say(self.count_text, f"{count}, across the states", "muted")
         self._undo_button.setEnabled(labelling.can_undo)
-        self._adopt_button.setEnabled(self.prediction_box.isChecked())
+        predicting = self.prediction_box.isChecked() and labelling.has_model
+        self._adopt_button.setEnabled(predicting)
         truth = [cell[f"true_{name}"] for name in Ellipse._fields if "true_cx" in cell]
         self.editor.show_ellipse(theme.TRUE, truth if truth and self.truth_box.isChecked() else None)
-        self.editor.show_ellipse(theme.PREDICTED, None)
-        if self.prediction_box.isChecked():
-            self.editor.show_ellipse(theme.PREDICTED, labelling.prediction(frame))
+        self.editor.show_ellipse(theme.PREDICTED, labelling.prediction(frame) if predicting else None)

@@ -1,10 +1,11 @@
 """The Run page: a session's controls, its progress, and what the tracker makes of it."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 from PyQt6.QtCore import QTimer
-from PyQt6.QtWidgets import QCheckBox, QLineEdit, QWidget
+from PyQt6.QtWidgets import QLineEdit, QWidget
 
 from benchlab.acquisition import Runner, events, obstacles
 from benchlab.acquisition.checks import require_clear
@@ -13,7 +14,20 @@ from benchlab.gui.desk import Desk
 from benchlab.gui.image_view import ImageView
 from benchlab.gui.plots import Trace
 from benchlab.gui.state_map import StateMap
-from benchlab.gui.widgets import button, card, choices, column, label, panel, progress_bar, refill, row, say
+from benchlab.gui.widgets import (
+    button,
+    card,
+    check_box,
+    choices,
+    column,
+    label,
+    panel,
+    progress_bar,
+    refill,
+    row,
+    say,
+    set_role,
+)
 from benchlab.study import Block
 from benchlab.workflows.live import Calibrated, LiveRun, Tracked
 from benchlab.workflows.station import Station
@@ -29,6 +43,12 @@ _ACTIVITIES = {
     "parking": "Parking",
     "sealing": "Saving the session",
 }
+_OFFERS = {
+    None: ("Start", "Add a subject first"),
+    "due": ("Start", "Ready to record {}"),
+    "unfinished": ("Resume session", "Unfinished: {}"),
+    "done": ("Record again", "Already recorded: {}. The report counts only the first complete run."),
+}
 
 
 class RunPage(QWidget):
@@ -42,7 +62,7 @@ class RunPage(QWidget):
         self._block: Block | None = None
         self._done: set[str] = set()
         self._frame: events.FrameTaken | Tracked | None = None
-        self._tracking = False
+        self._tracking = self._started = False
 
         self.view = ImageView("The camera shows here during a session")
         self.state_map = StateMap()
@@ -52,7 +72,6 @@ class RunPage(QWidget):
             "gaze (°)", 20.0, ("azimuth", "elevation"), ("target", "predicted"), span_s=25
         )
         self.note_field = QLineEdit()
-        self.note_field.setPlaceholderText("A note for this session's log")
         self.note_field.returnPressed.connect(self._note)
         self._note_button = button("Add note", self._note)
         seen = column((card("", (self.view, 1), self.calibration_text), 1), (card("", self.state_map), 1))
@@ -66,7 +85,7 @@ class RunPage(QWidget):
         desk.heard.connect(self._hear)
 
     def _controls(self) -> QWidget:
-        self.status, self.left_text = label(role="heading"), label(role="muted")
+        self.status, self.left_text = label(role="heading", wrap=True), label(role="muted")
         self.progress = progress_bar()
         self.start_button = button("Start", self.start, "primary")
         self.pause_button = button("Pause", self._pause, tip="Park the stages for a break")
@@ -75,16 +94,17 @@ class RunPage(QWidget):
         self._abort_button = button("Abort…", self._ask_to_abort)
         self.pace_box = choices(PACES)
         self.pace_box.activated.connect(lambda: self.desk.set_pace(self._pace()))
-        self._lsl_box = QCheckBox("Stream on LSL")
-        self._lsl_box.setToolTip("Anyone on the local network can then read the gaze")
+        self._lsl_box = check_box("Stream on LSL", "Anyone on the local network can then read the gaze")
         redo = panel(row(self._redo_button, self.redo_box))
         buttons = row(
             self.start_button, self.pause_button, self._abort_button, redo, None, self._lsl_box, self.pace_box
         )
-        return card("", buttons, row(self.status, None, self.left_text), self.progress)
+        return card("", buttons, row((self.status, 1), self.left_text), self.progress)
 
     def start(self) -> None:
         desk, pace, lsl = self.desk, self._pace(), self._lsl_box.isChecked()
+        if not desk.is_seated():
+            return
 
         def record(station: Station) -> Path:
             names = station.subject.id, station.lens.name
@@ -92,17 +112,17 @@ class RunPage(QWidget):
                 require_clear(obstacles(station.study, *names))
                 desk.prepare(station, pace)
                 run = LiveRun(station.study, *names, station.bench, station.operator, station.listener, lsl)
-                station.hand_over(run.runner)
-                self.runner = run.runner
-                return run.run()
+                with station.lent_to(run.runner):
+                    self.runner = run.runner
+                    desk.tasks.soon(desk.changed.emit)
+                    return run.run()
             finally:
-                station.forget_gap()
                 desk.tasks.soon(self._ended)
 
         self.runner = None
         desk.do(f"Recording {desk.subject_id} with the {desk.lens_name} lens", record, self._tell_outcome)
         desk.news.hide()
-        self._running, self._paused = True, False
+        desk.recording, self._running, self._paused = True, True, False
         self._clear()
         self.status.setText("Connecting")
         self._redraws.start(_REDRAW_MS)
@@ -114,7 +134,10 @@ class RunPage(QWidget):
     def _pause(self) -> None:
         assert self.runner
         self._paused = not self._paused
-        (self.runner.pause if self._paused else self.runner.resume)()
+        if self._paused:
+            self.runner.pause()
+        else:
+            self.runner.resume()
         self._refresh()
 
     def _redo(self) -> None:
@@ -141,7 +164,7 @@ class RunPage(QWidget):
         self._running = False
         self._redraws.stop()
         self._redraw()
-        outcome = self.runner.outcome if self.runner and self._block else None
+        outcome = self.runner.outcome if self.runner and self._started else None
         verdict = {None: "did not start", "complete": "is complete"}.get(outcome, "is unfinished")
         self.status.setText(f"The session {verdict}")
         self.state_map.show_states([block.state for block in self._plan], self._done, None)
@@ -165,11 +188,7 @@ class RunPage(QWidget):
         if (due := desk.schedule.next_session(desk.subject_id)) is None:
             desk.news.tell(f"{done} That was the study's last session.", "success", results)
             return
-
-        def go_on() -> None:
-            desk.select(*due)
-            desk.page_wanted.emit("Run" if desk.study.rig.all_virtual else "Bench")
-
+        go_on = partial(desk.go_to_session, *due)
         seat = "" if due[0] == desk.subject_id else f"seat {due[0]} and "
         desk.news.tell(
             f"{done} Next: {seat}fit the {due[1]} lens.", "success", {"Next session": go_on, **results}
@@ -189,6 +208,8 @@ class RunPage(QWidget):
             name = self._block.name if self._block else "neutral"
             self.status.setText(_ACTIVITIES[event.activity].format(block=name))
             self._refresh()
+        elif isinstance(event, events.SessionStarted):
+            self._started = True
         elif isinstance(event, events.BlockStarted):
             self._block = event.block
             self.state_map.show_states([block.state for block in self._plan], self._done, event.block.state)
@@ -227,13 +248,16 @@ class RunPage(QWidget):
     def _clear(self) -> None:
         study, subject_id = self.desk.study, self.desk.subject_id
         self._plan = study.protocol.plan(study.subject_index(subject_id) if subject_id else 0, study.seed)
-        self._block, self._frame, self._done, self._tracking = None, None, set(), False
+        self._block, self._frame, self._done = None, None, set()
+        self._tracking = self._started = False
+        self.slip_trace.span_s = study.protocol.duration_s(study.rig)
         self.state_map.show_states([block.state for block in self._plan], set(), None)
         self.view.show_image(None)
         for trace in (self.slip_trace, self.gaze_trace):
             trace.samples.clear()
             trace.redraw()
         self.progress.setValue(0)
+        self.note_field.setPlaceholderText("A note for this session's log")
         refill(self.redo_box, ["calibration"])
         self.left_text.setText(f"{study.protocol.name} · {study.protocol.frame_count} frames")
         say(self.calibration_text, "Not calibrated yet.", "muted")
@@ -241,22 +265,14 @@ class RunPage(QWidget):
     def _refresh(self) -> None:
         desk, rig = self.desk, self.desk.study.rig
         standing = desk.schedule.standing.get((desk.subject_id, desk.lens_name))
-        if not self._running and self._shown != (
-            shown := (desk.subject_id, desk.lens_name, desk.study.protocol)
-        ):
-            self._shown = shown
+        action, status = _OFFERS.get(standing, _OFFERS["due"])
+        chosen = desk.subject_id, desk.lens_name, desk.study.protocol
+        if not self._running and chosen != self._shown:
+            self._shown = chosen
             self._clear()
-            state = {"done": "Already recorded", "unfinished": "Unfinished"}.get(
-                str(standing), "Ready to record"
-            )
-            self.status.setText(
-                f"{state}: {desk.subject_id} with the {desk.lens_name} lens"
-                if standing
-                else "Add a subject first"
-            )
-        self.start_button.setText(
-            {"done": "Record again", "unfinished": "Resume session"}.get(str(standing), "Start")
-        )
+            self.status.setText(status.format(f"{desk.subject_id} with the {desk.lens_name} lens"))
+        self.start_button.setText(action)
+        set_role(self.start_button, "" if standing == "done" else "primary")
         self.start_button.setEnabled(desk.ready)
         self.pause_button.setText("Resume" if self._paused and self._running else "Pause")
         live = self._running and self.runner is not None

@@ -43,8 +43,9 @@ class StateMap(QWidget):
             painter.drawLine(QLineF(area.left(), middle.y(), area.right(), middle.y()))
             painter.drawLine(QLineF(middle.x(), area.top(), middle.x(), area.bottom()))
             painter.setPen(QColor(colours.muted))
+            painter.drawText(whole, align.AlignTop | align.AlignLeft, "States (mm)")
             painter.drawText(whole, align.AlignTop | align.AlignHCenter, "toward the eye")
-            painter.drawText(whole, align.AlignBottom | align.AlignHCenter, "away")
+            painter.drawText(whole, align.AlignBottom | align.AlignHCenter, "away from it")
             for (x_mm, z_mm), states in places.items():
                 at = middle + QPointF(x_mm / reach_x * area.width(), z_mm / reach_z * area.height()) / 2
                 present = self.present in states
@@ -57,12 +58,13 @@ class StateMap(QWidget):
                 painter.setPen(QPen(colour, 1.5))
                 painter.setBrush(colour if present or done else QColor(colours.card))
                 painter.drawEllipse(at, 5, 5)
-                if len(places) <= _MOST_NAMED and x_mm:
-                    box = QRectF(at.x() - 44, at.y() + 10, 88, 20)
-                    painter.drawText(
-                        box, align.AlignCenter, f"X {x_mm:+g}" + (f" Z {z_mm:+g}" if z_mm else "")
-                    )
-                elif len(places) <= _MOST_NAMED and z_mm:
-                    painter.drawText(
-                        QRectF(at.x() + 14, at.y() - 10, 88, 20), align.AlignVCenter, f"Z {z_mm:+g}"
-                    )
+                if len(places) <= _MOST_NAMED:
+                    _name_place(painter, at, x_mm, z_mm)
+
+
+def _name_place(painter: QPainter, at: QPointF, x_mm: float, z_mm: float) -> None:
+    name = " ".join(f"{axis} {mm:+.3g}" for axis, mm in (("X", x_mm), ("Z", z_mm)) if mm).replace("-", "−")
+    if x_mm:
+        painter.drawText(QRectF(at.x() - 44, at.y() + 10, 88, 20), Qt.AlignmentFlag.AlignCenter, name)
+    else:
+        painter.drawText(QRectF(at.x() + 14, at.y() - 10, 88, 20), Qt.AlignmentFlag.AlignVCenter, name)

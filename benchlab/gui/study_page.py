@@ -3,14 +3,14 @@
 from datetime import date
 
 from pydantic import ValidationError
-from PyQt6.QtCore import Qt, QUrl
-from PyQt6.QtGui import QColor, QDesktopServices
-from PyQt6.QtWidgets import QCheckBox, QLineEdit, QTableWidgetItem, QWidget
+from PyQt6.QtCore import QUrl
+from PyQt6.QtGui import QDesktopServices
+from PyQt6.QtWidgets import QLineEdit, QWidget
 
 from benchlab.errors import InputError
 from benchlab.gui import theme
 from benchlab.gui.desk import Desk
-from benchlab.gui.widgets import button, card, choices, column, label, panel, row, table
+from benchlab.gui.widgets import button, card, cell, check_box, choices, column, label, panel, row, table
 from benchlab.study import Study, Subject
 from benchlab.study.subjects import parse_date
 
@@ -26,7 +26,7 @@ class StudyPage(QWidget):
         self.next_button = button("", self._go_on, "primary")
         self.table = table()
         self.table.cellClicked.connect(self._choose)
-        self.table.cellDoubleClicked.connect(lambda: self._go_to_bench())
+        self.table.cellDoubleClicked.connect(lambda: desk.go_to_session(desk.subject_id, desk.lens_name))
         self._about = label(role="muted", wrap=True)
         self._reload = button("Read files again", lambda: desk.update(lambda study: Study.open(study.folder)))
         folder = QUrl.fromLocalFile(str(desk.study.folder))
@@ -52,7 +52,7 @@ class StudyPage(QWidget):
         self.id_field.setPlaceholderText("a code, not a name")
         self.id_field.returnPressed.connect(self._add)
         self.eye_box, self.role_box = choices(("right", "left")), choices(("participant", "pilot", "phantom"))
-        self.share_box = QCheckBox("Eye images may be shared")
+        self.share_box = check_box("Eye images may be shared")
         form = column(
             row(label("Id"), self.id_field),
             row(label("Eye"), self.eye_box, label("Role"), (self.role_box, 1)),
@@ -78,11 +78,10 @@ class StudyPage(QWidget):
         def added() -> None:
             self.id_field.clear()
             self.share_box.setChecked(False)
-            self.desk.news.tell(
-                f"Added {subject.id}. Record their consent before their first session.", "success"
-            )
             if self.desk.doing is None:
                 self.desk.select(subject.id, self.desk.study.lens_order(subject.id)[0])
+            advice = " Record their consent before their first session." * (subject.role != "phantom")
+            self.desk.news.tell(f"Added {subject.id}.{advice}", "success")
 
         self.desk.update(lambda study: study.add_subject(subject), added)
 
@@ -96,7 +95,15 @@ class StudyPage(QWidget):
             raise InputError(
                 f"The date of consent, {day}, is in the future. Enter the day on which it was given."
             )
-        self.desk.update(lambda study: study.set_consent(subject_id, day), self.desk.news.hide)
+
+        def record() -> None:
+            self.desk.update(lambda study: study.set_consent(subject_id, day), self.desk.news.hide)
+
+        if (earlier := self.desk.study.subject(subject_id).consent) in (None, day):
+            record()
+        else:
+            text = f"{subject_id} consented on {earlier}. Replace that date with {day}?"
+            self.desk.news.tell(text, "caution", {"Replace it": record, "Cancel": None})
 
     def _choose(self, row_index: int, column_index: int) -> None:
         desk = self.desk
@@ -109,13 +116,9 @@ class StudyPage(QWidget):
 
     def _go_on(self) -> None:
         if due := self.desk.schedule.next_session(self.desk.subject_id):
-            self.desk.select(*due)
-            self._go_to_bench()
+            self.desk.go_to_session(*due)
         else:
             self.desk.page_wanted.emit("Results")
-
-    def _go_to_bench(self) -> None:
-        self.desk.page_wanted.emit("Run" if self.desk.study.rig.all_virtual else "Bench")
 
     def _refresh(self) -> None:
         desk, study = self.desk, self.desk.study
@@ -166,9 +169,6 @@ class StudyPage(QWidget):
                     (f"{orders[subject.id].index(lens) + 1} · {standing}", inks.get(standing, colours.error))
                 )
             for column_index, (text, ink) in enumerate(cells):
-                item = QTableWidgetItem(text)
-                item.setForeground(QColor(ink))
-                item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
-                self.table.setItem(row_index, column_index, item)
+                self.table.setItem(row_index, column_index, cell(text, ink))
             if subject.id == desk.subject_id and desk.lens_name in study.lenses:
                 self.table.setCurrentCell(row_index, len(_FACTS) + list(study.lenses).index(desk.lens_name))

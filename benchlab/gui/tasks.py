@@ -1,7 +1,9 @@
 """Work that would hold up the window, done on other threads."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
@@ -10,7 +12,15 @@ Result = TypeVar("Result")
 
 
 class Tasks(QObject):
-    """Runs jobs in the background, and brings their results and errors back to the window's thread."""
+    """Runs jobs in the background, and brings their results and errors back to the window's thread.
+
+    Attributes
+    ----------
+    pending
+        How many jobs are in hand. `idle` is emitted when the last one ends.
+    closing
+        Whether the window waits for them in order to close.
+    """
 
     failed = pyqtSignal(object)
     idle = pyqtSignal()
@@ -26,31 +36,42 @@ class Tasks(QObject):
         """Have the window's thread call `action`. Any thread may ask, and none waits."""
         self._called.emit(action)
 
+    def begin(self) -> None:
+        """Count a job as in hand, until `ending`."""
+        self.pending += 1
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        """Deliver a job's outcome within this block. It may begin another."""
+        self.pending -= 1
+        try:
+            yield
+        finally:
+            if not self.pending:
+                self.idle.emit()
+
     def run(
         self,
         job: Callable[[], Result],
         then: Callable[[Result], object],
         always: Callable[[], object] = lambda: None,
     ) -> None:
+        """Do `job` on a thread of its own. Afterwards call `always` here, and `then` if it succeeded."""
+
         def work() -> None:
             try:
-                result = job()
-                self.soon(lambda: finish(lambda: then(result)))
+                deliver = partial(then, job())
             except Exception as error:
-                fault = error
-                self.soon(lambda: finish(lambda: self.failed.emit(fault)))
+                deliver = partial(self.failed.emit, error)
+            self.soon(partial(finish, deliver))
 
         def finish(deliver: Callable[[], object]) -> None:
-            self.pending -= 1
-            try:
+            with self.ending():
+                always()
                 if not self.closing:
-                    always()
                     deliver()
-            finally:
-                if not self.pending:
-                    self.idle.emit()
 
-        self.pending += 1
+        self.begin()
         threading.Thread(target=work, name="background", daemon=True).start()
 
     def _call(self, action: Callable[[], object]) -> None:

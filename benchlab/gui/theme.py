@@ -1,6 +1,7 @@
 """The app's light and dark colours, and the style sheet made from them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QColor, QGuiApplication, QPalette
@@ -78,9 +79,23 @@ QPushButton[role=stop]:hover, QPushButton[role=stop]:pressed {{ background: #a31
 QLineEdit {{ background: {card}; border: 1px solid {border}; border-radius: 6px; padding: 5px 6px; }}
 QLineEdit:focus {{ border-color: {accent}; }}
 QLineEdit:disabled {{ background: {window}; }}
-QComboBox, QSpinBox {{ min-height: 28px; }}
-QCheckBox::indicator {{ width: 12px; height: 12px; border: 1px solid {faint}; border-radius: 3px; }}
-QCheckBox::indicator:checked {{ background: {accent}; border-color: {accent}; }}
+QComboBox {{
+    background: {card}; color: {text}; border: 1px solid {border}; border-radius: 6px; padding: 6px 8px;
+    combobox-popup: 0;
+}}
+QComboBox:hover, QComboBox:focus {{ border-color: {accent}; }}
+QComboBox:disabled {{ background: {window}; color: {muted}; }}
+QComboBox::drop-down {{ border: none; width: 22px; }}
+QComboBox::down-arrow {{ image: url("{icons}/chevron.svg"); width: 10px; height: 10px; }}
+QComboBox QAbstractItemView {{
+    background: {card}; selection-background-color: {accent_wash}; selection-color: {text};
+}}
+QSpinBox {{ min-height: 26px; }}
+QCheckBox::indicator {{ width: 13px; height: 13px; border: 1px solid {faint}; border-radius: 3px; }}
+QCheckBox::indicator:checked {{ background: #1f62c4; image: url("{icons}/tick.svg"); }}
+QSlider::groove:horizontal {{ background: {border}; height: 6px; border-radius: 3px; }}
+QSlider::handle:horizontal {{ background: {accent}; width: 16px; margin: -5px 0; border-radius: 8px; }}
+QSlider::handle:horizontal:disabled {{ background: {faint}; }}
 QProgressBar {{ background: {border}; border: none; border-radius: 4px; min-height: 8px; max-height: 8px; }}
 QProgressBar::chunk {{ background: {accent}; border-radius: 4px; }}
 QTableView {{ border: none; background: {card}; gridline-color: {border}; }}
@@ -122,4 +137,5 @@ def apply_theme(window: QWidget, dark: bool) -> None:
     window.setStyleSheet("")  # a style sheet would put back the palette that it found
     QGuiApplication.setPalette(palette)
     window.setPalette(palette)
-    window.setStyleSheet(_STYLE.format(faint=faint, **vars(theme)))
+    icons = (Path(__file__).parent / "icons").as_posix()
+    window.setStyleSheet(_STYLE.format(faint=faint, icons=icons, **vars(theme)))

@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from PyQt6.QtCore import QSignalBlocker, Qt
+from PyQt6.QtGui import QColor
 from PyQt6.QtWidgets import (
     QAbstractItemView,
     QBoxLayout,
+    QCheckBox,
     QComboBox,
     QFrame,
     QHBoxLayout,
@@ -17,6 +19,7 @@ from PyQt6.QtWidgets import (
     QProgressBar,
     QPushButton,
     QTableWidget,
+    QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
@@ -33,6 +36,8 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     widget.setText(text)
     widget.setProperty("role", role)
     widget.setWordWrap(wrap)
+    if wrap:
+        widget.setMinimumWidth(1)  # or one long word could push Stop off the screen
     return widget
 
 
@@ -40,7 +45,15 @@ def button(text: str, action: Callable[[], object], role: str = "", tip: str = "
     widget = QPushButton(text.replace("&", "&&"))
     widget.setProperty("role", role)
     widget.setToolTip(tip)
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)  # a click leaves the keyboard where it was
     widget.clicked.connect(lambda: action())
+    return widget
+
+
+def check_box(text: str, tip: str = "") -> QCheckBox:
+    widget = QCheckBox(text)
+    widget.setToolTip(tip)
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     return widget
 
 
@@ -118,6 +131,14 @@ def progress_bar() -> QProgressBar:
     bar.setTextVisible(False)
     bar.setValue(0)
     return bar
+
+
+def cell(text: str, colour: str | None = None) -> QTableWidgetItem:
+    item = QTableWidgetItem(text)
+    item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+    if colour:
+        item.setForeground(QColor(colour))
+    return item
 
 
 def table() -> QTableWidget:

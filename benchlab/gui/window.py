@@ -7,10 +7,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PyQt6.QtCore import QEvent, QObject, QSettings, Qt
-from PyQt6.QtGui import QCloseEvent, QKeyEvent
+from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtGui import QCloseEvent
 from PyQt6.QtWidgets import (
-    QApplication,
     QButtonGroup,
     QFileDialog,
     QFrame,
@@ -23,6 +22,7 @@ from PyQt6.QtWidgets import (
 from benchlab.errors import BenchlabError, InputError
 from benchlab.gui import theme
 from benchlab.gui.banner import Banner
+from benchlab.gui.escape import EscapeWatch
 from benchlab.gui.tasks import Tasks
 from benchlab.gui.widgets import button, card, choices, column, label, panel, refill, row
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from benchlab.study import Study
     from benchlab.workflows.schedule import Schedule
 
-PAGES = {
+_PAGE_TIPS = {
     "Study": "Subjects, consent, and what is due",
     "Bench": "Connect, align and set neutral",
     "Run": "Record a session",
@@ -56,7 +56,8 @@ class MainWindow(QWidget):
         self.news, self.questions = Banner(), Banner()
         self._stack = QStackedWidget()
         self._stack.addWidget(self._welcome())
-        body = column(self._header(), self.questions, self.news, (self._stack, 1))
+        # Below the page, so that no message slides another jog button under the pointer.
+        body = column(self._header(), (self._stack, 1), self.news, self.questions)
         body.setContentsMargins(16, 12, 16, 14)
         body.setSpacing(10)
         layout = row(self._sidebar(), (body, 1))
@@ -66,11 +67,8 @@ class MainWindow(QWidget):
         self.resize(1340, 700)
         self.set_dark(settings.value("dark", theme.system_is_dark(), bool))
         self._refresh()
-        # Whatever has the keyboard is watched, so that no field or list can swallow Escape.
-        application = QApplication.instance()
-        assert isinstance(application, QApplication)
-        application.focusObjectChanged.connect(self._watch_for_escape)
-        self.installEventFilter(self)
+        EscapeWatch(self).pressed.connect(self.stop)
+        self.setFocus()
 
     def open_study(
         self, folder: Path, create: bool = False, then: Callable[[], object] = lambda: None
@@ -83,11 +81,7 @@ class MainWindow(QWidget):
             from benchlab.workflows.schedule import Schedule
 
             study = Study.create(folder) if create else Study.open(folder)
-            for module in (
-                "game",
-                "labelling",
-                "live",
-            ):  # or the pages would load them on the window's thread
+            for module in ("game", "labelling", "live"):  # or the window's thread would load them
                 import_module(f"benchlab.workflows.{module}")
             return study, Schedule.read(study)
 
@@ -101,7 +95,7 @@ class MainWindow(QWidget):
     def show_page(self, name: str) -> None:
         self._page_buttons[name].setChecked(True)
         if name in self.pages:
-            self._stack.setCurrentIndex(1 + list(PAGES).index(name))
+            self._stack.setCurrentIndex(1 + list(self.pages).index(name))
         self._refresh()
 
     def stop(self) -> None:
@@ -132,27 +126,18 @@ class MainWindow(QWidget):
         self.tasks.closing = True
         self.close()
 
-    def eventFilter(self, watched: QObject | None, event: QEvent | None) -> bool:
-        if (
-            isinstance(event, QKeyEvent)
-            and event.type() == QEvent.Type.KeyPress
-            and event.key() == Qt.Key.Key_Escape
-        ):
-            self.stop()
-            return QApplication.activePopupWidget() is None  # an open list should close as well
-        return False
-
     def closeEvent(self, event: QCloseEvent | None) -> None:
         assert event
-        if self.desk and self.desk.doing and not self.tasks.closing:
-            event.ignore()
-            self.news.tell(
-                f"{self.desk.doing} is under way. Closing halts the stages, and "
-                "keeps everything recorded so far.",
-                "caution",
-                {"Stop and close": self.stop_and_close, "Keep working": None},
-            )
-            return
+        if (desk := self.desk) and desk.doing and not self.tasks.closing:
+            if desk.recording or not desk.study.rig.all_virtual:
+                event.ignore()
+                text = (
+                    f"{desk.doing} is under way. Closing halts the stages, and keeps everything "
+                    "recorded so far."
+                )
+                self.news.tell(text, "caution", {"Stop and close": self.stop_and_close, "Keep working": None})
+                return
+            desk.stop()
         self.tasks.closing = True
         if self.tasks.pending:
             event.ignore()
@@ -165,10 +150,6 @@ class MainWindow(QWidget):
     def _close_if_asked(self) -> None:
         if self.tasks.closing:
             self.close()
-
-    def _watch_for_escape(self, focused: QObject | None) -> None:
-        if isinstance(focused, QWidget):
-            focused.installEventFilter(self)
 
     def _header(self) -> QWidget:
         self._title = label(role="title")
@@ -189,7 +170,7 @@ class MainWindow(QWidget):
 
     def _sidebar(self) -> QFrame:
         self._page_buttons = {
-            name: button(name, partial(self.show_page, name), "page", tip) for name, tip in PAGES.items()
+            name: button(name, partial(self.show_page, name), "page", tip) for name, tip in _PAGE_TIPS.items()
         }
         group = QButtonGroup(self)
         for each in self._page_buttons.values():
@@ -208,7 +189,7 @@ class MainWindow(QWidget):
         layout.setSpacing(2)
         sidebar = QFrame()
         sidebar.setProperty("role", "sidebar")
-        sidebar.setFixedWidth(140)
+        sidebar.setMinimumWidth(140)
         sidebar.setLayout(layout)
         return sidebar
 
@@ -242,6 +223,7 @@ class MainWindow(QWidget):
 
     def _take_study(self, study: "Study", schedule: "Schedule") -> None:
         from benchlab.gui.desk import Desk
+        from benchlab.gui.pages import PAGES
 
         if self.desk:
             self._require_idle()
@@ -250,10 +232,8 @@ class MainWindow(QWidget):
             self._stack.removeWidget(old)
             old.deleteLater()
         self.desk = desk = Desk(study, schedule, self.tasks, self.news, self.questions)
-        for name in PAGES:
-            self.pages[name] = getattr(import_module(f"benchlab.gui.{name.lower()}_page"), f"{name}Page")(
-                desk
-            )
+        for name, page in PAGES.items():
+            self.pages[name] = page(desk)
             scroller = QScrollArea()  # a small screen scrolls the page, and never loses Stop
             scroller.setWidgetResizable(True)
             scroller.setWidget(self.pages[name])

@@ -18,7 +18,6 @@ from benchlab.acquisition import (
     move_obstacles,
     obstacles,
 )
-from benchlab.acquisition.capture import GRAB_TIMEOUT_S
 from benchlab.acquisition.checks import require_clear
 from benchlab.acquisition.events import Event
 from benchlab.acquisition.motion import halt
@@ -29,7 +28,7 @@ from benchlab.study.table import as_cell
 from benchlab.tracking import Estimate, Tracker
 from benchlab.virtual.display import VirtualDisplay
 from benchlab.workflows.game_rules import Direction, Mole, WhackAMole
-from benchlab.workflows.pacing import in_real_time, watched_motion
+from benchlab.workflows.pacing import fresh_frame, in_real_time, watched_motion
 from benchlab.workflows.station import Station, approach
 
 SLIP = State(name="whack-a-mole", x_mm=1.5, z_mm=2.0)
@@ -49,6 +48,7 @@ class Calibration:
 
     subject_id: str
     tracker: Tracker
+    error_deg: float
 
 
 @dataclass(frozen=True)
@@ -111,8 +111,9 @@ class Game:
 
     def end(self) -> None:
         """Finish the game. The stages then park."""
-        self._ended = True
-        self._motion.request_stop()
+        if not self._ended:  # a second call would halt the parking
+            self._ended = True
+            self._motion.request_stop()
 
     def stop(self) -> None:
         """Halt both stages now, and finish the game. Nothing moves afterwards."""
@@ -121,9 +122,16 @@ class Game:
 
     def run(self) -> Score:
         """Play until `end` or `stop`."""
+        with self._station.lent_to(self):
+            self._check()
+            self._play_until_ended()
+            self._motion.rearm()
+            if self._ended and not self._stopped:
+                self._motion.park()
+        return self.score
+
+    def _play_until_ended(self) -> None:
         station = self._station
-        station.hand_over(self)
-        self._check()
         try:
             with self._meter:
                 approach(station.study, station.subject.id, station.lens.name, self._motion, station.operator)
@@ -139,10 +147,6 @@ class Game:
             self._start_s = None
             with suppress(DeviceError):
                 self._bench.display.show_target(None)
-        self._motion.rearm()
-        if self._ended and not self._stopped:
-            self._motion.park()
-        return self.score
 
     def _check(self) -> None:
         study, subject, lens = self._station.study, self._station.subject, self._station.lens
@@ -172,8 +176,8 @@ class Game:
                 observations.append(tracker.observe(frame.image))
                 shown_deg.append(target_deg)
                 station.listener(GameCalibrating(frame.image, target_deg, done, len(targets_deg)))
-        tracker.calibrate_observed(observations, shown_deg)
-        return Calibration(station.subject.id, tracker)
+        quality = tracker.calibrate_observed(observations, shown_deg)
+        return Calibration(station.subject.id, tracker, quality.error_deg)
 
     def _play(self) -> None:
         self._bench.display.show_target(None)
@@ -204,13 +208,14 @@ class Game:
         assert self.calibration and self._start_s is not None
         self._motion.raise_if_stopped()
         self._meter.check()
-        frame, tracker, rules = self._bench.camera.grab(GRAB_TIMEOUT_S), self.calibration.tracker, self._rules
+        frame = fresh_frame(self._bench, self._station.study.rig.camera.frame_rate_hz)
+        tracker, rules = self.calibration.tracker, self._rules
         estimate = tracker.estimate(tracker.observe(frame.image), self._method)
         time_s = frame.time_s - self._start_s
         mole = rules.advance(time_s, estimate.gaze_deg if estimate.valid else None)
         if mole:
             self.score = Score(
-                self.score.hits + Counter({self._period: mole.hit}),
+                self.score.hits + Counter([self._period] * mole.hit),
                 self.score.moles + Counter([self._period]),
             )
         self._station.listener(

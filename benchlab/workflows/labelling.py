@@ -1,6 +1,5 @@
 """One person labelling one session: what they are offered, what they have seen, and their way back."""
 
-from functools import cached_property
 from pathlib import Path
 
 from benchlab.errors import InputError
@@ -16,12 +15,18 @@ class Labelling:
         self.session = open_session(path)
         self.labels = Labels.open(self.session)
         self.labeller = ""
+        self._tracker: Tracker | None = None
         self._predicted: set[int] = set()
         self._earlier: list[tuple[int, str, Label | None]] = []
 
-    @cached_property
-    def tracker(self) -> Tracker:
-        return Tracker.for_session(self.session)
+    @property
+    def has_model(self) -> bool:
+        return self._tracker is not None
+
+    def load_model(self) -> Tracker:
+        """The session's tracker. Labelling itself needs none."""
+        self._tracker = self._tracker or Tracker.for_session(self.session)
+        return self._tracker
 
     def offered(self, count: int, seed: int) -> list[int]:
         """The frames to label. Everyone gets the same ones, so that agreement can be measured."""
@@ -33,7 +38,7 @@ class Labelling:
     def prediction(self, frame: int) -> Ellipse | None:
         """The model's pupil. A label made after seeing it is recorded as `corrected`, not `drawn`."""
         self._predicted.add(frame)
-        return self.tracker.find_pupil(self.session.images[frame])
+        return self.load_model().find_pupil(self.session.images[frame])
 
     def mark(self, frame: int, ellipse: Ellipse | None) -> None:
         """Save a pupil, or None for a closed eye."""

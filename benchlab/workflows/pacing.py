@@ -1,4 +1,4 @@
-"""Clocks for a bench that someone is watching."""
+"""Keeping a bench in step with someone who is watching it."""
 
 import math
 import time
@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from benchlab.acquisition import Motion
-from benchlab.devices import Bench, Clock
+from benchlab.acquisition.capture import GRAB_TIMEOUT_S
+from benchlab.devices import Bench, Clock, Frame
 from benchlab.study import Rig
 from benchlab.virtual.clock import VirtualClock
 
 _MOST_CAUGHT_UP_S = 0.05
+_MOST_FRAMES_SKIPPED = 256
+_QUEUED_SHARE = 0.2  # a frame that comes in under this share of a period was already waiting
 
 
 class PacedClock(VirtualClock):
@@ -42,11 +45,25 @@ def in_real_time(clock: Clock) -> Iterator[None]:
     if not isinstance(clock, PacedClock) or math.isinf(clock.pace):
         yield
         return
+    clock.sleep(0)  # time lost before now is not to be made up
     hurried, clock.pace, clock.keeps_up = clock.pace, 1.0, True
     try:
         yield
     finally:
         clock.pace, clock.keeps_up = hurried, False
+
+
+def fresh_frame(bench: Bench, frame_rate_hz: float) -> Frame:
+    """The camera's next new frame, past any that queued up while the caller was busy.
+
+    `discard_stale` would do it too, but it restarts a camera's stream, which is too slow for every frame.
+    """
+    for _ in range(_MOST_FRAMES_SKIPPED):
+        asked_s = bench.clock.now_s()
+        frame = bench.camera.grab(GRAB_TIMEOUT_S)
+        if frame.time_s - asked_s > _QUEUED_SHARE / frame_rate_hz:
+            break
+    return frame
 
 
 class _BusyClock:
@@ -61,4 +78,5 @@ class _BusyClock:
 
 def watched_motion(rig: Rig, bench: Bench, meanwhile: Callable[[], None]) -> Motion:
     """A `Motion` that calls `meanwhile` between its polls of the stages, so that frames keep coming."""
-    return Motion(rig, Bench(bench.x, bench.z, None, None, _BusyClock(bench.clock, meanwhile)))
+    clock = _BusyClock(bench.clock, meanwhile)
+    return Motion(rig, Bench(bench.stages.get("x"), bench.z, None, None, clock))

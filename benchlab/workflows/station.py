@@ -1,15 +1,12 @@
 """The bench as an operator holds it between sessions: connected, in live view, and moved by hand."""
 
-import math
 import time
 import typing
-from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
-
-from numpy.typing import NDArray
 
 from benchlab.acquisition import (
     ExposureMeter,
@@ -17,27 +14,27 @@ from benchlab.acquisition import (
     Operator,
     Question,
     Stopped,
+    confirm_seated,
     consent_obstacles,
+    direction_check_passed,
     light_obstacles,
     load_seating,
-    save_seating,
 )
+from benchlab.acquisition.by_hand import set_neutral
 from benchlab.acquisition.capture import GRAB_TIMEOUT_S
 from benchlab.acquisition.checks import require_clear
-from benchlab.acquisition.events import Event, Listener, Notice
-from benchlab.devices import Bench, Clock, StageStatus, make_clock, open_bench
+from benchlab.acquisition.events import Event, Listener
+from benchlab.devices import Bench, Clock, DeviceError, StageStatus, make_clock, open_bench
 from benchlab.devices.qt_display import QtDisplay
 from benchlab.errors import BenchlabError, InputError
-from benchlab.measures import Ellipse
 from benchlab.study import CameraSettings, Study, study_lock
 from benchlab.study.protocol import NEUTRAL
-from benchlab.tracking import Tracker
 from benchlab.virtual.clock import VirtualClock
 from benchlab.workflows.pacing import PacedClock, watched_motion
+from benchlab.workflows.viewfinder import Viewfinder
 
-PARTS = ("stages", "display", "camera")
-GLANCE_S = 0.125
-_SATURATED_SHARE = 0.01
+PARTS = ("x", "z", "display", "camera")
+GLANCE_S = 0.06
 
 
 @dataclass(frozen=True)
@@ -48,23 +45,6 @@ class StagesSeen(Event):
 
 
 @dataclass(frozen=True)
-class LiveFrame(Event):
-    image: NDArray[Any]
-    pupil: Ellipse | None
-    saturated_share: float
-    centre_px: tuple[float, float]
-    """Where the lens's axis meets the frame, and so where the pupil belongs at neutral."""
-    px_per_mm: float
-    """On the eye, at its nominal distance."""
-    off_centre_mm: tuple[float, float]
-    """The pupil's X and Y from the lens's axis: the camera should move this far. NaN without a pupil."""
-
-    @property
-    def saturated(self) -> bool:
-        return self.saturated_share > _SATURATED_SHARE
-
-
-@dataclass(frozen=True)
 class InstrumentFailed(Event):
     part: str
     text: str
@@ -72,12 +52,6 @@ class InstrumentFailed(Event):
 
 class Stoppable(typing.Protocol):
     def stop(self) -> None: ...
-
-
-def may_be_viewed(study: Study, subject_id: str) -> None:
-    """Raise `InputError` unless this subject may face the camera and its light."""
-    subject = study.subject(subject_id)
-    require_clear(consent_obstacles(study, subject) + light_obstacles(study, subject))
 
 
 class Station:
@@ -106,8 +80,8 @@ class Station:
         self.on_stop: Callable[[], None] = self.stop
         self._motion: Motion | None = None
         self._work: Stoppable | None = None
-        self._stopped = False
-        self._tracker: Tracker | None = None
+        self._stopped = self._direction_trusted = False
+        self._viewfinder: Viewfinder | None = None
         self._meter: ExposureMeter | None = None
         self._held, self._viewing = ExitStack(), ExitStack()
         self._glanced_s = 0.0
@@ -115,12 +89,13 @@ class Station:
     @property
     def motion(self) -> Motion:
         if self._motion is None:
-            raise InputError(self.failures.get("stages", "The stages are not connected. Press Connect."))
+            raise InputError(self.failures.get("z", "The stages are not connected. Press Connect."))
         return self._motion
 
     @property
-    def live(self) -> bool:
-        return self._meter is not None
+    def lent(self) -> bool:
+        """Whether a run or a game has the bench."""
+        return self._work is not None
 
     @property
     def screen(self) -> QtDisplay | None:
@@ -130,25 +105,18 @@ class Station:
 
     def connect(self) -> None:
         """Open every instrument that will open. Nothing moves."""
-        self.close()
-        self._held.enter_context(study_lock(self.study.folder))
-        try:
-            self.bench = self._open(PARTS)
-        except BenchlabError:
-            # A dead camera must not keep the operator from backing the stages away.
-            for part in PARTS:
-                try:
-                    self._open([part]).close()
-                except BenchlabError as error:
-                    self.failures[part] = str(error)
-            self.bench = self._open([part for part in PARTS if part not in self.failures])
-        self._held.enter_context(self.bench)
-        self.identities = self.bench.describe()
-        if self.bench.stages:
-            self._motion = watched_motion(self.study.rig, self.bench, self.glance)
+        with suppress(DeviceError):  # an unplugged instrument may fail even to close
+            self.close()
+        with ExitStack() as held:
+            held.enter_context(study_lock(self.study.folder))
+            bench = held.enter_context(self._open_what_will())
+            self.identities = bench.describe()
+            self.bench, self._held = bench, held.pop_all()
+        if "z" in bench.stages:
+            self._motion = watched_motion(self.study.rig, bench, self.glance)
             self.forget_gap()
-            if self._stopped:
-                self._motion.request_stop()
+        if self._stopped:
+            self.stop()  # it came while there was nothing to send it to
         if "display" in self.bench.devices:
             self.bench.display.on_stop = self.on_stop
             self.bench.display.show_target((0.0, 0.0))  # to look at while the camera is aligned
@@ -177,37 +145,54 @@ class Station:
 
     def rearm(self) -> None:
         """Call this when the operator asks for new work, before it is queued, so that no stop is lost."""
-        self._stopped, self._work = False, None
+        self._stopped = False
         if self._motion:
             self._motion.rearm()
 
-    def raise_if_stopped(self) -> None:
-        if self._stopped:
-            raise Stopped("Stopped by the operator.")
-
-    def hand_over(self, work: Stoppable) -> None:
+    @contextmanager
+    def lent_to(self, work: Stoppable) -> Iterator[None]:
         """Let a run or a game have the bench. It gets every stop, and keeps its own log of the light."""
         self._work = work
-        self.raise_if_stopped()
-        self.end_live_view()
-        self.forget_gap()
-        self.configure(self.study.rig.camera_settings(self.lens.name))
+        try:
+            if self._stopped:
+                raise Stopped("Stopped by the operator.")
+            self.end_live_view()
+            self.configure(self.study.rig.camera_settings(self.lens.name))
+            yield
+        finally:
+            self._work = None
+            self.forget_gap()
 
     def enter_gap(self, gap_mm: float) -> None:
         """Say how far the hardware now is from the face, which allows jogs within that room."""
         self.motion.seating = self.motion.seating_here(gap_mm)
 
-    def set_neutral(self, gap_mm: float) -> None:
-        self.enter_gap(gap_mm)
-        assert self.motion.seating
-        save_seating(self.study, self.subject.id, self.lens.name, self.motion.seating)
+    def set_neutral(self, gap_mm: float) -> list[str]:
+        """Make this place neutral, and return why any of the protocol's states is out of reach from it."""
+        obstacles = set_neutral(self.study, self.subject.id, self.lens.name, self.motion, gap_mm)
         self.neutral = self.motion.seating
+        return obstacles
 
     def forget_gap(self) -> None:
         """The head may have moved, so real stages may not approach it until the gap is entered again."""
         self.neutral = load_seating(self.study, self.subject.id, self.lens.name)
         if self._motion:
             self._motion.seating = None if self.study.rig.moves_hardware else self.neutral
+
+    def jog(self, x_mm: float, z_mm: float) -> None:
+        """As `Motion.jog`. Real stages whose direction was never checked ask before their first."""
+        self.motion.check_jog(x_mm, z_mm)
+        if self.study.rig.moves_hardware and not (
+            self._direction_trusted or direction_check_passed(self.study)
+        ):
+            text = (
+                "The direction check (`benchlab doctor STUDY --move`) has not passed, so the stages may "
+                "move the other way. Jog all the same?"
+            )
+            self._direction_trusted = self.operator.ask(Question("jog", text))
+            if not self._direction_trusted:
+                return
+        self.motion.jog(x_mm, z_mm)
 
     def go_to_neutral(self) -> None:
         approach(self.study, self.subject.id, self.lens.name, self.motion, self.operator)
@@ -219,6 +204,13 @@ class Station:
     def park(self) -> None:
         self.motion.park()
         self.forget_gap()
+
+    def needs_parking(self) -> bool:
+        """Whether Z is known to be away from its parking place."""
+        if "z" not in self.bench.stages:
+            return False
+        config, status = self.study.rig.stages.z, self.bench.z.status()
+        return status.homed and abs(status.position_mm - config.park_mm) > config.tolerance_mm
 
     def check_ruler(self) -> bool:
         """Ask whether the rulers on the subject's screen are true to size."""
@@ -241,13 +233,14 @@ class Station:
 
     def configure(self, settings: CameraSettings) -> None:
         """Set the camera for live view. Sessions use the rig file's settings."""
-        self.settings, self._tracker = self.bench.camera.configure(settings), None
+        self.settings, self._viewfinder = self.bench.camera.configure(settings), None
 
     def begin_live_view(self) -> None:
         """Show frames at each `glance`. The time counts toward the subject's limit for the light."""
-        if not self.live:
-            may_be_viewed(self.study, self.subject.id)
-            self._meter = self._viewing.enter_context(ExposureMeter(self.study, self.subject, self.clock))
+        if self._meter is None:
+            study, subject = self.study, self.subject
+            require_clear(consent_obstacles(study, subject) + light_obstacles(study, subject))
+            self._meter = self._viewing.enter_context(ExposureMeter(study, subject, self.clock))
 
     def end_live_view(self) -> None:
         self._meter = None
@@ -259,13 +252,15 @@ class Station:
             return
         if idle and isinstance(self.clock, PacedClock):
             self.clock.skip(GLANCE_S)  # or a virtual blink would last for seconds
-        for part, look in (("stages", self._read_stages), ("camera", self._view)):
-            try:
-                if part not in self.failures:
-                    look()
-            except BenchlabError as error:
-                self.failures[part] = str(error)
-                self.listener(InstrumentFailed(part, str(error)))
+        statuses = {}
+        for axis, stage in self.bench.stages.items():
+            if axis not in self.failures:
+                with self._noting_failure(axis):
+                    statuses[axis] = stage.status()
+        self.listener(StagesSeen(statuses, self._offset_mm(statuses)))
+        if self._meter and "camera" not in self.failures:
+            with self._noting_failure("camera"):
+                self._view(self._meter)
         self._glanced_s = time.perf_counter()
 
     def _ask_of_screen(self, text: str) -> bool:
@@ -274,43 +269,48 @@ class Station:
         finally:
             self.bench.display.show_target((0.0, 0.0))
 
+    def _open_what_will(self) -> Bench:
+        try:
+            return self._open(PARTS)
+        except Stopped:
+            raise
+        except BenchlabError:
+            # A dead camera or X stage must not keep the operator from backing Z away.
+            for part in PARTS:
+                try:
+                    self._open([part]).close()
+                except BenchlabError as error:
+                    self.failures[part] = str(error)
+            return self._open([part for part in PARTS if part not in self.failures])
+
     def _open(self, parts: Collection[str]) -> Bench:
         return open_bench(
             self.study.rig, self.lens, self.subject, self.operator.confirm, clock=self.clock, parts=parts
         )
 
-    def _read_stages(self) -> None:
-        if statuses := {axis: stage.status() for axis, stage in self.bench.stages.items()}:
-            position_mm = statuses["x"].position_mm, statuses["z"].position_mm
-            known = self.neutral if all(status.homed for status in statuses.values()) else None
-            self.listener(StagesSeen(statuses, known and known.offset_mm(self.study.rig, position_mm)))
-
-    def _view(self) -> None:
-        if self._meter is None:
-            return
+    @contextmanager
+    def _noting_failure(self, part: str) -> Iterator[None]:
         try:
-            self._meter.check()
-            rig = self.study.rig
-            self._tracker = self._tracker or Tracker.for_bench(
-                rig, self.lens, self.subject.eye, self.settings
-            )
-        except BenchlabError as error:
-            self.end_live_view()
-            self.listener(Notice(str(error), warning=True))
+            yield
+        except DeviceError as error:
+            self.failures[part] = str(error)
+            self.listener(InstrumentFailed(part, str(error)))
+
+    def _offset_mm(self, statuses: dict[str, StageStatus]) -> tuple[float, float] | None:
+        if self.neutral is None or sum(status.homed for status in statuses.values()) < 2:
+            return None
+        return self.neutral.offset_mm(self.study.rig, (statuses["x"].position_mm, statuses["z"].position_mm))
+
+    def _view(self, meter: ExposureMeter) -> None:
+        try:
+            meter.check()
+        except BenchlabError:
+            self.end_live_view()  # and `begin_live_view` will say why it may not go on
             return
+        if self._viewfinder is None:
+            self._viewfinder = Viewfinder(self.study.rig, self.lens, self.subject.eye, self.settings)
         self.bench.camera.discard_stale()
-        image = self.bench.camera.grab(GRAB_TIMEOUT_S).image
-        sensor, pupil = self._tracker.sensor, self._tracker.find_pupil(image)
-        centre_px = sensor.centre_px or ((image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
-        px_per_mm = self.lens.focal_px * self.lens.pitch_um / sensor.pitch_um / rig.camera.eye_distance_mm
-        cx, cy = pupil[:2] if pupil else (math.nan, math.nan)
-        # Unflipped, the subject's right is on the image's left, and the brow at its top.
-        off_centre_mm = (
-            (cx - centre_px[0]) / px_per_mm * (1 if sensor.flip_x else -1),
-            (cy - centre_px[1]) / px_per_mm * (1 if sensor.flip_y else -1),
-        )
-        saturated_share = float((image >= sensor.full_scale).mean())
-        self.listener(LiveFrame(image, pupil, saturated_share, centre_px, px_per_mm, off_centre_mm))
+        self.listener(self._viewfinder.look(self.bench.camera.grab(GRAB_TIMEOUT_S).image))
 
 
 def approach(study: Study, subject_id: str, lens_name: str, motion: Motion, operator: Operator) -> None:
@@ -321,11 +321,7 @@ def approach(study: Study, subject_id: str, lens_name: str, motion: Motion, oper
             f"Neutral is not set for {subject_id} with the {lens_name} lens. "
             "Align the camera, enter the gap, and set neutral."
         )
-    text = (
-        f"The camera will approach. Is {subject_id} seated as on {seating.set_at}, "
-        f"when the gap at neutral was {seating.gap_mm:g} mm?"
-    )
-    if study.rig.moves_hardware and not operator.ask(Question("seated", text)):
-        raise InputError("Nothing has moved. Seat the subject, and set neutral and the gap.")
+    if study.rig.moves_hardware:
+        confirm_seated(subject_id, seating, operator)
     motion.seating = seating
     motion.move_to_state(NEUTRAL)

@@ -84,6 +84,7 @@ def test_a_label_made_after_seeing_the_prediction_says_so(app, page, path):
     assert not page.prediction_box.isChecked() and not app.button("Use prediction")
     app.type(page.labeller_field, "A")
     page.prediction_box.click()
+    app.wait(lambda: app.button("Use prediction"))
     page.prediction_box.click()
     drag(page.editor, (40, 50), (80, 50))
     app.click("Next")

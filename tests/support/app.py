@@ -1,13 +1,15 @@
 """Working the desktop app as an operator does: by what its buttons say."""
 
 import sys
+import time
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from PyQt6.QtCore import QSettings, Qt
+from PyQt6.QtCore import QEventLoop, QSettings, Qt, QTimer
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QPushButton
 
+from benchlab.acquisition import record_direction_check
 from benchlab.gui.app import open_window
 from benchlab.study import Protocol, State, Study, Subject, write_record
 from benchlab.study.protocol import Targets
@@ -41,16 +43,23 @@ def small_study(folder, protocol=TINY):
 
 
 @contextmanager
-def emulated_study(folder, protocol=TINY, speedup=1.0, role="phantom"):
+def emulated_study(folder, protocol=TINY, speedup=1.0, role="phantom", **camera_changes):
     """A study on real drivers: two emulated KDC101s, a GenTL producer and the Qt display."""
     study = Study.create(folder, [Subject(id="S01", eye="right", role=role)])
     camera = Producer(folder, shape=(128, 192))
     camera.sensor[:] = 30000
     with Kdc101Emulator(1, 20, speedup=speedup) as x, Kdc101Emulator(2, 12, speedup=speedup) as z:
-        parts = {"camera": camera.camera_config(frame_rate_hz=50), "display": {"driver": "qt"}}
+        config = camera.camera_config(frame_rate_hz=50, **camera_changes)
+        parts = {"camera": config, "display": {"driver": "qt"}}
         rig = emulated_rig(x.stage_config(park_mm=20), z.stage_config(), **parts)
         write_record(study.rig_path, rig)
-        yield SimpleNamespace(study=shrink(folder, protocol, "codesigned"), x=x, z=z, camera=camera)
+        study = shrink(folder, protocol, "codesigned")
+        record_direction_check(study, passed=True)
+        yield SimpleNamespace(study=study, x=x, z=z, camera=camera)
+
+
+def cells(table):
+    return [[table.item(r, c).text() for c in range(table.columnCount())] for r in range(table.rowCount())]
 
 
 class App:
@@ -65,14 +74,19 @@ class App:
     def news(self):
         return self.window.news.text.text() if self.window.news.isVisible() else ""
 
+    @property
+    def question(self):
+        return self.window.questions.text.text() if self.window.questions.isVisible() else ""
+
     def wait(self, condition, timeout_s=120):
-        for _ in range(round(timeout_s / 0.01)):
-            QApplication.processEvents()
-            if condition():
-                return
-            assert "fault of its own" not in self.news, self.news
-            QTest.qWait(10)
-        raise AssertionError(f"waited in vain; the window says {self.news!r}")
+        deadline_s = time.monotonic() + timeout_s
+        QApplication.processEvents()
+        while "fault of its own" not in self.news and not condition():
+            assert time.monotonic() < deadline_s, f"waited in vain; the window says {self.news!r}"
+            turn = QEventLoop()  # unlike `QTest.qWait`, it answers events as soon as they come
+            QTimer.singleShot(15, turn.quit)
+            turn.exec()
+        assert "fault of its own" not in self.news, self.news
 
     def settle(self):
         self.wait(lambda: not self.window.tasks.pending)
