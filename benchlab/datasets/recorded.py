@@ -44,7 +44,7 @@ class RecordedSet:
         self._sessions: list[tuple[str, Frames]] = []
         for done, path in enumerate(paths, start=1):
             with open_session(path) as session:
-                same_optics = lens.measured or session.lens_profile.fingerprint == lens.fingerprint
+                same_optics = session.lens_profile.as_designed().fingerprint == lens.as_designed().fingerprint
                 if same_optics and (frames := _read(session, lens, network)):
                     self._sessions.append((session.subject, frames))
             progress("Reading sessions", done, len(paths))
