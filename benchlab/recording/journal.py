@@ -99,14 +99,13 @@ class JournalWriter:
         if self._groups and self._groups[-1].filled + size <= len(self._groups[-1].buffer):
             return self._groups[-1]
         capacity = max(size, _GROUP_BYTES)
-        # Fresh memory is slower than a good disk. So a source that outruns every camera is held back a little,
-        # for a used buffer to come free.
+        # Fresh memory is slower than a good disk. So a source that outruns every camera is held back a
+        # little, for a used buffer to come free.
         self._changed.wait_for(lambda: len(self._groups) < _WARM_GROUPS, size / _FASTEST_CAMERA_BYTES_S)
         self._wait_until(lambda: len(self._groups) * capacity < BACKLOG_BYTES)
         if not self._spare_buffers or len(self._spare_buffers[-1]) < capacity:
-            self._spare_buffers.append(
-                memoryview(mmap.mmap(-1, capacity))
-            )  # resident only as far as it is filled
+            # A mapping is resident only as far as it is filled.
+            self._spare_buffers.append(memoryview(mmap.mmap(-1, capacity)))
         self._groups.append(_Group(self._spare_buffers.pop(), added=self._added))
         return self._groups[-1]
 

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from filelock import FileLock
-from pydantic import Field, StringConstraints, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from benchlab.errors import InputError
 from benchlab.measures import Ellipse
@@ -23,14 +24,16 @@ _Position = Annotated[float, Field(ge=-1e5, le=1e5)] | None
 _Axis = Annotated[float, Field(gt=0, le=1e5)] | None
 
 
+def _one_spelling(labeller: str) -> str:
+    """macOS may store an accent apart from its letter, which must not make two people of one."""
+    return unicodedata.normalize("NFC", labeller.strip())
+
+
 class Label(Record):
     """One labeller's pupil in one frame, in the raw frame's pixels, or their mark that the eye is closed."""
 
     frame: Annotated[int, Field(ge=0)]
-    labeller: Annotated[
-        str,
-        StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]*$"),
-    ]
+    labeller: Annotated[str, Field(max_length=100)]
     method: Method = "drawn"
     """`corrected` means that it began as the model's prediction, and so may flatter the model."""
     closed: bool = False
@@ -39,6 +42,14 @@ class Label(Record):
     major: _Axis = None
     minor: _Axis = None
     angle_deg: Annotated[float, Field(ge=-360, le=360)] | None = None
+
+    @field_validator("labeller")
+    @classmethod
+    def _is_a_name(cls, typed: str) -> str:
+        name = _one_spelling(typed)
+        if not name or min(name) < " ":
+            raise ValueError("should be a name, on one line")
+        return name
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -62,7 +73,8 @@ class Label(Record):
             return cls(frame=frame, labeller=labeller, method=method, closed=ellipse is None, **values)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise InputError(f"This label's {problem['loc'][0]} is not valid: {problem['msg']}.") from None
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise InputError(f"This label's {problem['loc'][0]} is not valid: {reason}.") from None
 
     @property
     def ellipse(self) -> Ellipse | None:
@@ -76,6 +88,8 @@ class Labels:
         self.path = labels_path(session.path)
         self._frame_count = len(session.images)
         self._labels: dict[tuple[int, str], Label] = {}
+        self._other_columns: list[str] = []
+        self._other_cells: dict[tuple[int, str], list[str]] = {}
         self._content = b""
         self._load()
 
@@ -101,7 +115,7 @@ class Labels:
         return hashlib.sha256(self._content).hexdigest()[:16]
 
     def get(self, frame: int, labeller: str) -> Label | None:
-        return self._labels.get((frame, labeller.strip()))
+        return self._labels.get((frame, _one_spelling(labeller)))
 
     def set(
         self, frame: int, labeller: str, ellipse: Iterable[float] | None, method: Method = "drawn"
@@ -110,7 +124,7 @@ class Labels:
         self.update([Label.of(frame, labeller, ellipse, method)])
 
     def remove(self, frame: int, labeller: str) -> None:
-        self.update([], remove=[(frame, labeller.strip())])
+        self.update([], remove=[(frame, _one_spelling(labeller))])
 
     def update(self, labels: Iterable[Label], remove: Iterable[tuple[int, str]] = ()) -> None:
         """Save many changes at once: all of them, or none."""
@@ -122,8 +136,9 @@ class Labels:
             merged = self._labels | changes
             for key in remove:
                 merged.pop(key, None)
-            rows = [list(vars(merged[key]).values()) for key in sorted(merged)]
-            write_rows(self.path, [list(Label.model_fields), *rows])
+                self._other_cells.pop(key, None)
+            rows = [[*vars(merged[key]).values(), *self._other_cells.get(key, [])] for key in sorted(merged)]
+            write_rows(self.path, [[*Label.model_fields, *self._other_columns], *rows])
             self._labels, self._content = merged, self.path.read_bytes()
 
     def _load(self) -> None:
@@ -131,9 +146,12 @@ class Labels:
         if content == self._content:
             return
         labels: dict[tuple[int, str], Label] = {}
+        self._other_columns, self._other_cells = [], {}
         if content:
-            table = read_table(self.path, Label, limit=MAX_LABEL_BYTES)
-            for (line, _), label in zip(table.rows, table.records(Label), strict=True):
+            table = read_table(self.path, Label, MAX_LABEL_BYTES)
+            self._other_columns = table.other_columns
+            for (line, cells), label in zip(table.rows, table.records(Label), strict=True):
+                self._other_cells[label.frame, label.labeller] = list(table.other_cells(cells).values())
                 self._check_frame(label.frame, f"{self.path}, line {line}")
                 if labels.setdefault((label.frame, label.labeller), label) != label:
                     raise InputError(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from benchlab.errors import BenchlabError, InputError
 from benchlab.recording.layout import claim, parse_name
@@ -60,9 +61,15 @@ def _describe(path: Path) -> SessionEntry:
         session = open_session(path)
     except InputError as error:
         return entry._replace(problem=str(error))
-    if (session.subject, session.lens) != (entry.subject, entry.lens):
+    # A Mac may hand back a folder's name with its accents apart from their letters.
+    if normalize("NFC", session.subject) != normalize("NFC", entry.subject) or session.lens != entry.lens:
         return entry._replace(
             problem=f"{path} was recorded for {session.subject} with the lens {session.lens}. "
             "Put it back under that name."
         )
-    return entry._replace(complete=session.complete, frames=len(session.images), simulated=session.simulated)
+    return entry._replace(
+        subject=session.subject,
+        complete=session.complete,
+        frames=len(session.images),
+        simulated=session.simulated,
+    )

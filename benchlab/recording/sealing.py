@@ -10,7 +10,7 @@ from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,7 @@ def seal_journal(path: Path) -> None:
     reader = JournalReader(journal_path(path))
     for leftover in path.parent.glob(f".{glob.escape(path.name)}.*.tmp"):
         leftover.unlink()
-    with closing(reader.entries()) as entries:
+    with _naming_nonsense(reader.path), closing(reader.entries()) as entries:
         opening = next((entry for entry, _ in entries), {})
         if "format_version" not in opening:
             raise InputError(f"{reader.path} is damaged at its start, so it cannot be sealed. Move it away.")
@@ -49,6 +49,18 @@ def seal_journal(path: Path) -> None:
         reader.path.replace(path.with_suffix(f".damaged-{opening['id'][:8]}"))
     else:
         reader.path.unlink()
+
+
+@contextmanager
+def _naming_nonsense(journal: Path) -> Iterator[None]:
+    """One journal whose checksums hold, but whose entries make no sense, must not stop the others."""
+    try:
+        yield
+    except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"{journal} holds what this benchlab cannot read ({error!r:.200}), so it is kept as it is. "
+            "Recover it with the version that recorded it, or move it away."
+        ) from error
 
 
 class _Contents:
@@ -91,7 +103,7 @@ class _Contents:
             elif "discard" in entry:
                 self._discarded_before.update(dict.fromkeys(entry["discard"], count))
             else:
-                self.complete = entry["complete"]
+                self.complete = entry["complete"] is True
         lost_earlier = bool(self.opening["follows"]) and self.earlier is None
         if self._reader.damaged_bytes or lost_earlier:
             self.complete = False

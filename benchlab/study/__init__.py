@@ -8,7 +8,6 @@ from benchlab.study.reading import read_record, write_record
 from benchlab.study.rig import CameraSettings, Rig
 from benchlab.study.starter import SHIPPED_LENSES, default_rig, read_lens, shipped_lens, starter_dir
 from benchlab.study.subjects import Subject
-from benchlab.study.table import read_rows
 
 __all__ = [
     "SHIPPED_LENSES",
@@ -25,7 +24,6 @@ __all__ = [
     "default_rig",
     "read_lens",
     "read_record",
-    "read_rows",
     "shipped_lens",
     "starter_dir",
     "study_folder",

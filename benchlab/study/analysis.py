@@ -8,7 +8,15 @@ from benchlab.study.record import Record
 
 Method = Literal["network", "refined"]
 Outcome = Literal[
-    "axial_gaze_error", "lateral_gaze_error", "neutral_gaze_error", "gaze_error", "slip_mae", "iou"
+    "axial_gaze_error",
+    "lateral_gaze_error",
+    "neutral_gaze_error",
+    "gaze_error",
+    "true_gaze_error",
+    "slip_mae",
+    "slip_mae_x",
+    "slip_mae_z",
+    "iou",
 ]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -51,7 +59,7 @@ class FlagLimits(Record):
 
     calibration_error_deg: float = Field(default=1.5, gt=0)
     saturated_share: float = Field(default=0.02, gt=0, le=1)
-    drift_mm: float = Field(default=0.5, gt=0)
+    drift_mm: float = Field(default=0.75, gt=0)  # half the smallest slip of the seven states
     data_loss: float = Field(default=0.15, gt=0, le=1)
 
 

@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import Field
 
 from benchlab.errors import InputError
@@ -35,6 +35,12 @@ protocol: protocols/{protocol}.yaml
 lenses:
 {lenses}
 seed: {seed}  # fixes the order of targets; virtual subjects come from the seed in the rig file
+analysis:
+  # The comparison that the report answers first. Choose it before you look at any result.
+  primary: {{method: network, lens: codesigned, against: hyperbolic, outcome: axial_gaze_error}}
+  # To leave out a subject or a run, list it here with the reason, as in:
+  # exclusions:
+  #   - {{subject: ID, lens: hyperbolic, run: 1, reason: left the head rest}}
 """
 
 
@@ -228,6 +234,11 @@ def study_lock(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def reporting(folder: Path) -> BaseFileLock:
+    """The lock that is held while a report is built, so that none writes back what a withdrawal erases."""
+    return FileLock(folder / ".report.lock", thread_local=False)
 
 
 def _locate(folder: Path, key: str, entry: str, usual_folder: str) -> Path:

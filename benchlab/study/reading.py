@@ -66,14 +66,19 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     return content
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `choices`, or else lists them."""
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice of which `word` is a misspelling or the first part, if there is one."""
     by_key = {key_of(choice): choice for choice in choices}
     typed = key_of(word)[:100]
     near = get_close_matches(typed, by_key, n=1) or [key for key in by_key if key.startswith(f"{typed}_")]
-    if near:
-        return f"Did you mean {by_key[near[0]]!r}?"
-    names = list(by_key.values())
+    return by_key[near[0]] if near else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices`, or else lists them."""
+    names = list(choices)
+    if meant := nearest(word, names):
+        return f"Did you mean {meant!r}?"
     return (
         f"Choose from: {', '.join(names[:30])}{', ...' * (len(names) > 30)}." if names else "There are none."
     )

@@ -20,6 +20,7 @@ from benchlab.study.yaml_edit import item_text, items_at, put_item
 from benchlab.study.yaml_tree import parse_yaml
 
 WITHDRAWALS_FILE = "withdrawn.yaml"
+_ROSTER_NAMES = ("subjects.yaml", "subjects.yml", "subjects.csv")
 
 
 class RosterFile(Record):
@@ -51,16 +52,19 @@ class Roster:
     path: Path
     subjects: tuple[Subject, ...]
     withdrawn: tuple[Withdrawal, ...]
+    other_columns: tuple[str, ...]
+    """The headings of a CSV roster that benchlab does not read."""
 
     @classmethod
     def open(cls, folder: Path) -> "Roster":
-        paths = [path for path in (folder / "subjects.yaml", folder / "subjects.csv") if path.exists()]
-        if len(paths) != 1:
-            found = "both subjects.yaml and" if paths else "neither subjects.yaml nor"
-            raise InputError(f"{folder} has {found} subjects.csv. A study needs exactly one of them.")
-        path = paths[0]
-        if path.suffix == ".csv":
+        names = sorted(path.name for path in folder.iterdir() if path.name.lower() in _ROSTER_NAMES)
+        if len(names) != 1:
+            found = f"both {' and '.join(names)}" if names else "neither subjects.yaml nor subjects.csv"
+            raise InputError(f"{folder} has {found}. A study needs exactly one of them.")
+        path, other_columns = folder / names[0], []
+        if _is_csv(path):
             table = read_table(path, Subject)
+            other_columns = table.other_columns
             subjects, lines = tuple(table.records(Subject)), [line for line, _ in table.rows]
         else:
             root = parse_yaml(read_bytes(path), path)
@@ -75,7 +79,8 @@ class Roster:
                 )
             first_lines[key] = line
         record = folder / WITHDRAWALS_FILE
-        return cls(path, subjects, read_record(record, _WithdrawalsFile).withdrawn if record.exists() else ())
+        withdrawn = read_record(record, _WithdrawalsFile).withdrawn if record.exists() else ()
+        return cls(path, subjects, withdrawn, tuple(other_columns))
 
     def has_withdrawn(self, subject_id: str) -> bool:
         return any(folded(entry.id) == folded(subject_id) for entry in self.withdrawn)
@@ -137,6 +142,10 @@ def editing(folder: Path) -> BaseFileLock:
     return FileLock(folder / ".edit.lock", timeout=10)
 
 
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
 def _given(subject: Subject) -> dict[str, object]:
     values = subject.model_dump(exclude_defaults=True)
     if subject.age is not None and subject.age.is_integer():
@@ -146,7 +155,7 @@ def _given(subject: Subject) -> dict[str, object]:
 
 def _put(roster: Roster, index: int, subject: Subject | None) -> None:
     """Replace or remove the entry at `index`, or append one."""
-    if roster.path.suffix == ".csv":
+    if _is_csv(roster.path):
         _put_row(roster.path, index, subject)
     else:
         wanted = (*roster.subjects[:index], *([subject] if subject else []), *roster.subjects[index + 1 :])
@@ -169,6 +178,8 @@ def _put_row(path: Path, index: int, subject: Subject | None) -> None:
         if table.separator == ";" and "age" in values:  # a spreadsheet there would take 31.5 for a date
             values["age"] = str(values["age"]).replace(".", ",")
         added = [name for name in values if name not in table.columns]
+        kept = table.other_cells(table.rows[index][1]) if index < len(rows) else {}
+        headings = [name or title for name, title in zip(table.columns, table.top[-1], strict=True)]
+        rows[index : index + 1] = [[str((kept | values).get(name, "")) for name in headings + added]]
         table.top[-1].extend(added)
-        rows[index : index + 1] = [[str(values.get(name, "")) for name in table.columns + added]]
     write_rows(path, table.top + rows, table.separator)

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, field_validator
 from benchlab.study.record import Record
 
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com[0-9¹²³]|lpt[0-9¹²³]) *(\..*)?", re.IGNORECASE)
+_LONGEST_DATE = 60
 _EYES = {"l": "left", "os": "left", "r": "right", "od": "right"}
 
 
@@ -33,6 +34,8 @@ FileName = Annotated[str, AfterValidator(check_file_name)]
 
 def parse_date(text: str) -> date:
     """Read a whole date in any usual spelling. Raises `ValueError` if day and month could be swapped."""
+    if len(text) > _LONGEST_DATE:
+        raise ValueError("is too long for a date; write it as YYYY-MM-DD")
     with suppress(ValueError):
         return datetime.fromisoformat(text).date()
     from dateutil.parser import parse

@@ -2,11 +2,18 @@
 
 from typing import Any
 
+from benchlab.errors import InputError
+from benchlab.study.feasibility import study_obstacles
 from benchlab.study.folder import Study
 
 
 def summarise(study: Study) -> dict[str, Any]:
-    """The parsed files and the first subject's moves, as JSON values."""
+    """The parsed files and the first subject's moves, as JSON values.
+
+    Raises `InputError` if the protocol asks for what the rig cannot do safely.
+    """
+    if obstacles := study_obstacles(study):
+        raise InputError("\n".join(obstacles))
     protocol = study.protocol
     plan = protocol.plan(study.subject_index(study.subjects[0].id) if study.subjects else 0, study.seed)
     drawn = [block.state for block in plan if block.state.name.startswith("random-")]
@@ -31,11 +38,13 @@ def summarise(study: Study) -> dict[str, Any]:
 
 
 def _warnings(study: Study) -> list[str]:
-    """What is valid, but will stop a run or a report."""
+    """What is valid, but may not be what was meant."""
     waiting = [subject.id for subject in study.subjects if not subject.consent and subject.role != "phantom"]
     warnings = [f"No consent is recorded for {', '.join(waiting)}, who cannot be run yet."] if waiting else []
     if not study.subjects:
         warnings.append(f"{study.roster.path.name} lists no subjects yet.")
+    if others := study.roster.other_columns:
+        warnings.append(f"These columns of {study.roster.path.name} are not read: {', '.join(others)}.")
     for lens in study.lenses.values():
         if not lens.model_path.is_file():
             warnings.append(f"The lens {lens.name} lacks its model, {lens.model_path}. See `benchlab train`.")

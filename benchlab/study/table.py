@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,11 @@ from pydantic import BaseModel
 
 from benchlab.errors import InputError
 from benchlab.files import write_text
-from benchlab.study.reading import MAX_FILE_BYTES, R, build_record, key_of, plain_types, read_bytes, suggest
+from benchlab.study.reading import MAX_FILE_BYTES, R, build_record, key_of, nearest, plain_types, read_bytes
 from benchlab.study.yaml_tree import Node
 
 MAX_ROWS = 50_000
+MAX_COLUMNS = 2_000
 _HEADER_WITHIN_LINES = 50
 _FORMULA = re.compile(r"['\s]*([=@]|[-+](?![\d.,]*$))")
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "-"}
@@ -50,24 +52,26 @@ class Table:
         if not cell or (str not in types and cell.lower() in _NO_VALUE):
             return None
         # Outside a semicolon file, 1,234 may be a thousand; it is left to be refused.
-        decimal_comma = self.separator == ";" or not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell)
-        return cell.replace(",", ".") if float in types and decimal_comma else cell
+        ambiguous = self.separator != ";" and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell)
+        decimal_comma = float in types and re.fullmatch(r"[^.,]*,[^.,]*", cell) and not ambiguous
+        return cell.replace(",", ".") if decimal_comma else cell
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The headings of the user's own columns, which benchlab keeps but does not read."""
+        return list(self.other_cells([]))
+
+    def other_cells(self, cells: list[str]) -> dict[str, str]:
+        """A row's cells in the user's own columns, by heading."""
+        columns = zip_longest(self.columns, self.top[-1], cells, fillvalue="")
+        return {title: from_cell(cell) for name, title, cell in columns if title.strip() and not name}
 
 
-def read_rows(
-    path: Path, record_type: type[R], *, other_columns: bool = False, limit: int = MAX_FILE_BYTES
-) -> list[R]:
-    """One record for each row of a CSV file whose header names the record's fields.
+def read_table(path: Path, record_type: type[BaseModel], limit: int = MAX_FILE_BYTES) -> Table:
+    """Find the header and the rows, without validating any cell.
 
-    Columns that are no field are errors, unless `other_columns` lets them be ignored.
+    A column that is no field is the user's own, unless its name is close to that of a field which is absent.
     """
-    return read_table(path, record_type, other_columns=other_columns, limit=limit).records(record_type)
-
-
-def read_table(
-    path: Path, record_type: type[BaseModel], *, other_columns: bool = False, limit: int = MAX_FILE_BYTES
-) -> Table:
-    """Find the header and the rows, without validating any cell."""
     try:
         text = read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -82,16 +86,22 @@ def read_table(
     except csv.Error as error:
         raise InputError(f"{path}: not valid CSV: {error}.") from None
     columns = [names.get(key_of(cell), "") for cell in top[-1]]
-    for index, (name, cell) in enumerate(zip(columns, top[-1], strict=True)):
-        if cell.strip() and not name and not other_columns:
-            advice = suggest(cell, names.values())
-            raise InputError(f"{path}, line {start + 1}: unknown column {cell[:60]!r}. {advice}")
-        if name and name in columns[:index]:
-            raise InputError(f"{path}, line {start + 1}: the column {name!r} is repeated. Keep one of them.")
+    absent = [name for name in names.values() if name not in columns]
+    seen = set()
+    for name, cell in zip(columns, top[-1], strict=True):
+        if not name and (meant := nearest(cell, absent)):
+            raise InputError(
+                f"{path}, line {start + 1}: unknown column {cell[:60]!r}. Did you mean {meant!r}?"
+            )
+        if key_of(cell) and key_of(cell) in seen:
+            raise InputError(
+                f"{path}, line {start + 1}: the column {name or cell[:60]!r} is repeated. Keep one of them."
+            )
+        seen.add(key_of(cell))
     rows = _read_body(lines, start + 1, separator, path)
     for line, cells in rows:
         for index, cell in enumerate(cells):
-            if cell.strip() and (index >= len(columns) or not (columns[index] or other_columns)):
+            if cell.strip() and (index >= len(columns) or not top[-1][index].strip()):
                 raise InputError(
                     f"{path}, line {line}: {cell[:60]!r} is under no heading. Name its column, or put "
                     f'"double quotes" round a cell that holds {separator!r}.'
@@ -122,7 +132,10 @@ def from_cell(cell: str) -> str:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    if len(cells) > MAX_COLUMNS:
+        raise csv.Error(f"it has more than {MAX_COLUMNS:,} columns, which is the limit")
+    return cells
 
 
 def _find_header(lines: list[str], names: dict[str, str], path: Path) -> tuple[str, int]:

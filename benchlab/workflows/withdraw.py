@@ -14,7 +14,7 @@ from benchlab.recording import list_sessions, open_session
 from benchlab.recording.layout import claim, parse_name
 from benchlab.study import read_lens, study_folder, study_lock
 from benchlab.study.exports import read_exports
-from benchlab.study.folder import drop_exclusions
+from benchlab.study.folder import drop_exclusions, reporting
 from benchlab.study.lens import LENS_FOLDER
 from benchlab.study.roster import Roster, folded, record_withdrawal
 from benchlab.tracking.model import read_model_info
@@ -35,7 +35,7 @@ def withdraw(
 ) -> Erasure | None:
     """Ask `confirm`, then erase. Returns None if it declines. Safe to repeat after an interruption."""
     folder = study_folder(study)
-    with study_lock(folder):
+    with study_lock(folder), reporting(folder):
         erasure = _plan(folder, subject_id)
         if not confirm(erasure):
             return None

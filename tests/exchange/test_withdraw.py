@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import onnx
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from benchlab import InputError, RunError, Study
 from benchlab.recording import Labels, Recorder, list_sessions
 from benchlab.study import Subject, study_lock
+from benchlab.study.folder import reporting
 from benchlab.tracking.model import read_model_info
 from benchlab.workflows.label_exchange import export_cvat
 from benchlab.workflows.withdraw import withdraw
@@ -30,7 +32,6 @@ subjects:
     "subjects.csv": "id,eye,notes\nS01,left,\nS02,right,PRIVATE\nS03,left,kept remark\n",
 }
 EXCLUSIONS = """\
-analysis:
   exclusions:
     - {subject: S02, reason: PRIVATE}
     - subject: S03
@@ -139,3 +140,13 @@ def test_a_file_in_use_is_named_and_a_second_try_finishes(study, monkeypatch):
         withdraw(study.folder, "S02", lambda erasure: True)
     assert len(Study.open(study.folder).roster.withdrawn) == 1
     assert not (study.sessions_dir / "S02").exists()
+
+
+def test_a_withdrawal_waits_for_a_report_that_could_write_the_subject_back(study):
+    with ThreadPoolExecutor(1) as thread:
+        with reporting(study.folder):
+            pending = thread.submit(withdraw, study.folder, "S02", lambda erasure: True)
+            assert not wait([pending], timeout=0.3).done
+            (study.reports_dir / "late.csv").write_text("PRIVATE")
+        pending.result()
+    assert not list(study.reports_dir.iterdir())

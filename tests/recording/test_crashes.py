@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import subprocess
 import sys
@@ -139,6 +140,22 @@ def test_a_journal_without_its_opening_is_named_and_kept(tmp_path_factory, ten_g
     path = place(folder, noise + content[ends[0] :])
     assert f"{path} is damaged" in recover(folder)[0].problem
     assert path.exists()
+
+
+JSON = st.recursive(st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3), st.lists)
+
+
+@given(
+    entry=st.dictionaries(st.sampled_from(["row", "shape", "dtype", "event", "discard", "complete"]), JSON)
+)
+def test_nonsense_under_a_good_checksum_is_sealed_or_named_and_kept(tmp_path_factory, ten_groups, entry):
+    content, ends = ten_groups
+    text = json.dumps(entry).encode() + b"\n"
+    path = place(tmp_path_factory.mktemp("nonsense"), content[: ends[1]] + journal._head(text, b"") + text)
+    (outcome,) = recover(path.parent.parent)
+    assert (
+        (outcome.frames == 1) if outcome.problem is None else (path.name in outcome.problem and path.exists())
+    )
 
 
 def test_a_newer_journal_is_refused_as_such(tmp_path, monkeypatch):

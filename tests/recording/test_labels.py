@@ -116,3 +116,16 @@ def test_the_sample_is_seeded_and_spread_over_states_and_fixations(session):
     assert rows["fixation"].is_unique
     assert frames_to_label(session, 99, seed=1)[:6] == sample != frames_to_label(session, 6, seed=2)
     assert sorted(frames_to_label(session, 99)) == list(range(4, 16))
+
+
+def test_an_accent_typed_two_ways_is_one_labeller(labels):
+    labels.set(0, "Zo\u00eb", None)
+    labels.set(0, "Zoe\u0308", (8, 6, 5, 4, 0))
+    assert (labels.labellers, labels.get(0, "Zoe\u0308").closed) == (["Zoë"], False)
+
+
+def test_a_column_that_someone_added_outlasts_the_next_label(session, labels):
+    labels.path.write_text("Remarks,frame,labeller,closed\nblurred,3,A,yes\n")
+    Labels.open(session).set(1, "A", None)
+    rows = list(csv.DictReader(labels.path.read_text(encoding="utf-8-sig").splitlines()))
+    assert [(row["frame"], row["Remarks"] or "") for row in rows] == [("1", ""), ("3", "blurred")]

@@ -9,6 +9,7 @@ import pytest
 
 from benchlab import InputError, Study
 from benchlab.study import Subject, study_lock
+from benchlab.study.summary import summarise
 
 DAY = date(2025, 6, 1)
 
@@ -87,8 +88,8 @@ def test_a_study_can_be_moved_and_may_name_files_bare_or_as_on_windows(study, tm
         ("virtual.yaml", "virtal.yaml", "Did you mean 'instruments/virtual.yaml'"),
         ("seven-states.yaml", "grid.py", "runs no code"),
         ("defocused.yaml", "hyperbolic.yaml", "already lists a lens named 'hyperbolic'"),
-        ("seed:", "analysis: {exclusions: [{subject: s02, reason: x}]}\nseed:", "Did you mean 'S02'"),
-        ("seed:", "analysis: {primary: {against: defocus}}\nseed:", "Did you mean 'defocused'"),
+        ("# exclusions:", "exclusions: [{subject: s02, reason: x}]", "Did you mean 'S02'"),
+        ("against: hyperbolic", "against: defocus", "Did you mean 'defocused'"),
     ],
 )
 def test_a_name_that_leads_nowhere_is_refused(study, old, new, message):
@@ -173,3 +174,22 @@ def test_only_one_benchlab_holds_a_study(study):
         pass
     with study_lock(study.folder):
         pass
+
+
+def test_a_labs_own_columns_are_named_by_check_and_kept_by_edits(study):
+    study.roster.path.unlink()
+    path = study.folder / "Subjects.CSV"
+    path.write_text("id,Booked,eye\n007,Monday,left\n")
+    study = Study.open(study.folder).set_consent("007", DAY).add_subject(Subject(id="8", eye="left"))
+    assert path.read_text(encoding="utf-8-sig").split() == [
+        "id,Booked,eye,consent",
+        "007,Monday,left,2025-06-01",
+        "8,,left,",
+    ]
+    assert "These columns of Subjects.CSV are not read: Booked." in summarise(study)["warnings"]
+
+
+def test_check_refuses_a_protocol_that_would_reach_the_face(study):
+    edit(study.protocol_path, "z_mm: -3}", "z_mm: -30}")
+    with pytest.raises(InputError, match="z-3"):
+        summarise(Study.open(study.folder))

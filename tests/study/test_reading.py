@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchlab import InputError, Protocol, Study
-from benchlab.study import Rig, Subject, default_rig, read_record, read_rows, write_record
+from benchlab.study import Rig, Subject, default_rig, read_record, write_record
 from benchlab.study.roster import Roster
+from benchlab.study.table import read_table
 
 CLEAN = (
     Subject(id="007", consent=date(2025, 3, 14), eye="right", age=31.5, notes="no"),
@@ -68,7 +69,7 @@ def test_a_roster_reads_the_same_however_it_was_saved(tmp_path, suffix, content)
 def test_an_id_stays_as_typed(tmp_path, typed):
     assert roster(tmp_path, "yaml", f"subjects:\n- id: {typed}\n  eye: left")[0].id == typed
     (tmp_path / "ids.csv").write_text(f"id,eye\n{typed},left")
-    assert read_rows(tmp_path / "ids.csv", Subject)[0].id == typed
+    assert read_table(tmp_path / "ids.csv", Subject).records(Subject)[0].id == typed
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,7 @@ def test_dates_in_usual_spellings(typed):
         ("id: A, eye: left, consent: March 2025", "not a whole date"),
         ("id: A, eye: left, consent: 45730", "not a whole date"),
         ("id: A, eye: left, consent: 2025-02-30", "not a whole date"),
+        ("id: A, eye: left, consent: " + "1" * 61, "too long for a date"),
         ("id: A, eye: both", "should be 'left' or 'right', not 'both'"),
         ("id: A", r"subjects\[2\].eye: is missing"),
         ("id: A, eye: left, share_imgs: no", "unknown key. Did you mean 'share_images'"),
@@ -107,6 +109,8 @@ def test_a_wrong_entry_is_named_with_its_line(tmp_path, entry, message):
     ("content", "message"),
     [
         ("id,eye,concent\n", "line 1: unknown column 'concent'. Did you mean 'consent'"),
+        ("id,eye,Share\n", "line 1: unknown column 'Share'. Did you mean 'share_images'"),
+        ('id,eye,age\nA,left,"1,031.5"\n', "line 2: age: '1,031.5' is not a number"),
         ("id,eye,Eye\n", "line 1: the column 'eye' is repeated"),
         ("A,left\n", "no header row"),
         ('id,eye,notes\nA,left,"open\nB,left,\n', "line 2: not valid CSV"),
