@@ -1,4 +1,4 @@
-"""Statistics, figures and reports. The figures are in `figures`, `montage`, `sweeps` and `lens_figures`."""
+"""Statistics, figures and reports. analysis/ has a script that shows how to draw each figure."""
 
 from benchlab.evaluation.report import Report, build_report
 from benchlab.evaluation.results import Results, load_results

@@ -14,6 +14,7 @@ from benchlab.files import write_text
 from benchlab.study.lens import LensProfile, file_sha256
 
 SHARED_FOLDER = ".report"  # within a study's cache, for what belongs to no subject; no id starts with a dot
+FIGURE_CODE = ("evaluation", "virtual", "rendering", "optics", "datasets")  # what draws and simulates
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = (
     "numpy",

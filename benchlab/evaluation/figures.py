@@ -1,14 +1,18 @@
 """Figures of a study's pooled results. Each function returns a Matplotlib figure that you may change."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation, Transform
+from numpy.typing import NDArray
 
-from benchlab.evaluation.outcomes import GAZE, IOU, METHODS, SLIP, Measure
+from benchlab.evaluation.outcomes import GAZE, IOU, METHODS, SLIP
+from benchlab.evaluation.panels import lens_legend, letter_panels, plot_means, plot_paired, start_at_zero
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.statistics import mean_interval
 from benchlab.evaluation.style import (
@@ -17,14 +21,15 @@ from benchlab.evaluation.style import (
     GREY,
     INK,
     PAGE_IN,
-    LensStyle,
     lens_styles,
     new_figure,
     paper_style,
 )
 
+PAPER_MMACS = 480  # Sun et al. 2026, "Efficient Nano-Optical Eye Tracking for Smart Glasses"
 _MOST_LEVELS = 7  # more positions than this along an axis are gathered into as many bins
-_LARGEST_MARKER_PT = 13
+_CLUSTER_PT = 33  # the most that one target's markers take up
+_TARGETS_PT = (160, 100)  # from the first target to the last, across and up a panel
 
 
 @paper_style()
@@ -38,11 +43,9 @@ def target_map(results: Results, methods: Sequence[str] = METHODS) -> Figure:
     place, columns = ["kind", "lens", "az", "el"], [f"{method}_error_deg" for method in methods]
     errors = targets.groupby([*place, "subject"])[columns].mean().groupby(place).mean().reset_index()
     largest_deg = np.max(errors[columns].fillna(0).to_numpy(), initial=0.1)
-    area_per_deg = _LARGEST_MARKER_PT**2 / largest_deg
+    marker_pt, offsets_pt = _ring(len(styles), errors["az"].nunique(), errors["el"].nunique())
+    area_per_deg = marker_pt**2 / largest_deg
     (left, right), (bottom, top) = (_padded_span(errors[axis]) for axis in ("az", "el"))
-    # Lenses stand in a ring round their target, always in the same order.
-    ring_deg = (right - left) * 0.036
-    turns_rad = np.pi * (0.75 if len(styles) == 4 else 1) - np.arange(len(styles)) * 2 * np.pi / len(styles)
 
     width_in = PAGE_IN if len(kinds) > 1 else COLUMN_IN
     figure = new_figure(width_in, 0.75 + 2.25 * len(methods), simulated=results.simulated)
@@ -52,20 +55,22 @@ def target_map(results: Results, methods: Sequence[str] = METHODS) -> Figure:
             of_kind = errors[errors["kind"] == kind]
             places = of_kind[["az", "el"]].drop_duplicates()
             axes.plot(places["az"], places["el"], "+", color=INK, markersize=3)
-            for (lens, style), turn_rad in zip(styles.items(), turns_rad, strict=True):
+            for (lens, style), offset_pt in zip(styles.items(), offsets_pt, strict=True):
                 own = of_kind[of_kind["lens"] == lens]
                 axes.scatter(
-                    own["az"] + ring_deg * np.cos(turn_rad),
-                    own["el"] + ring_deg * np.sin(turn_rad),
+                    own["az"],
+                    own["el"],
                     s=own[f"{method}_error_deg"] * area_per_deg,
                     color=style.color,
                     linewidths=0,
+                    transform=_shifted(axes, *offset_pt),
                 )
             slip = "no slip" if kind == "neutral" else f"{kind} slip"
             axes.set(xlim=(left, right), ylim=(bottom, top), title=f"{slip.capitalize()}, {method} method")
             axes.set(xlabel="Target azimuth (°)", ylabel="Target elevation (°)")
             axes.locator_params(nbins=7, steps=[1, 2, 5, 10])
             axes.label_outer()
+    letter_panels(grid.flat)
     sizes = [
         Line2D([], [], ls="", marker="o", ms=np.sqrt(deg * area_per_deg), color=GREY, label=f"{deg:g}°")
         for deg in _key_sizes_deg(largest_deg)
@@ -86,34 +91,15 @@ def per_subject(results: Results, methods: Sequence[str] = METHODS) -> Figure:
     grid = figure.subplots(len(methods), len(measures), sharex=True, sharey="col", squeeze=False)
     for row, method in zip(grid, methods, strict=True):
         for axes, measure in zip(row, measures, strict=True):
-            values = table[table["method"] == method].pivot(
-                index="subject", columns="lens", values=measure.column
-            )
-            _paired(axes, values[list(styles)], styles, measure)
+            plot_paired(axes, table[table["method"] == method], measure, styles)
             axes.set_title(f"{method} method")
     for column, measure in zip(grid.T, measures, strict=True):
         if measure == IOU:
             column[0].set_ylim(min(column[0].get_ylim()[0], 0.94), 1)
         else:
             start_at_zero(column)
+    letter_panels(grid.flat)
     return figure
-
-
-def _paired(axes: Axes, values: pd.DataFrame, styles: Mapping[str, LensStyle], measure: Measure) -> None:
-    # One line with breaks draws, and saves, much faster than a line for each subject.
-    places = np.append(np.arange(len(styles)), np.nan)
-    broken = np.column_stack([values.to_numpy(dtype=float), np.full(len(values), np.nan)])
-    axes.plot(np.tile(places, len(values)), broken.ravel(), color=FAINT, linewidth=0.5)
-    for place, (lens, style) in enumerate(styles.items()):
-        axes.plot(
-            [place] * len(values), values[lens], style.marker, color=style.color, ms=3, mec="white", mew=0.25
-        )
-        mean, low, high, _ = mean_interval(values[lens])
-        axes.plot([place + 0.22] * 2, [low, high], color=INK, linewidth=0.7)
-        axes.plot(place + 0.22, mean, "_", color=INK, ms=5, mew=1.1)
-    axes.set(xlim=(-0.4, len(styles) - 0.45), ylabel=measure.label)
-    axes.set_xticks(range(len(styles)), list(styles), rotation=35, ha="right", rotation_mode="anchor")
-    axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
 
 
 @paper_style()
@@ -136,65 +122,68 @@ def slip(results: Results, methods: Sequence[str] = METHODS) -> Figure:
                 axes.set(xlabel=f"Actual {axis.upper()} slip (mm)", title=f"{method} method")
                 axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
     start_at_zero(grid[:, 2:].flat)
+    letter_panels(grid.flat)
     lens_legend(figure, styles)
     return figure
 
 
 @paper_style()
-def cost(results: Results) -> Figure:
-    """Gaze error over all states against the network's MMACs, for each lens and method."""
-    styles = lens_styles(results.pooled_lenses)
-    figure = new_figure(COLUMN_IN, 2.6, simulated=results.simulated)
-    axes = figure.subplots()
-    for (lens, method), own in results.per_subject.groupby(["lens", "method"]):
-        color, marker = styles[str(lens)]
-        mean, low, high, _ = mean_interval(own[GAZE["all"].column])
-        mmacs = own["mmacs"].mean()
-        axes.plot([mmacs] * 2, [low, high], color=color, linewidth=0.7)
-        axes.plot(
-            mmacs, mean, marker, color=color, mfc=color if method == "refined" else "none", ms=4.5, mew=0.8
-        )
-    axes.set(xlabel="MMACs per frame", xlim=(0, 1.25 * results.per_subject["mmacs"].max()))
-    axes.set(ylabel=GAZE["all"].label)
-    start_at_zero([axes])
-    methods = [
-        Line2D([], [], ls="", marker="o", color=GREY, mfc=fill, mew=0.8, label=f"{method} method")
-        for method, fill in (("network", "none"), ("refined", GREY))
-    ]
-    lens_legend(figure, styles, methods)
+def cost(results: Results, methods: Sequence[str] = METHODS) -> Figure:
+    """Gaze error over all states against the network's MMACs, for each lens."""
+    styles, table = lens_styles(results.pooled_lenses), results.per_subject
+    figure = new_figure(COLUMN_IN, 2.4, simulated=results.simulated)
+    panels = figure.subplots(1, len(methods), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, method in zip(panels, methods, strict=True):
+        axes.set_xscale("log")
+        for place, (lens, (color, marker)) in enumerate(styles.items()):
+            own = table[(table["method"] == method) & (table["lens"] == lens)]
+            mean, low, high, _ = mean_interval(own[GAZE["all"].column])
+            # A fair comparison gives every lens the same cost, so their markers would hide each other.
+            apart = _shifted(axes, (place - (len(styles) - 1) / 2) * 4.5, 0)
+            mmacs = own["mmacs"].mean()
+            axes.axvline(mmacs, color=FAINT, linewidth=0.5, zorder=0)
+            axes.plot([mmacs] * 2, [low, high], color=color, linewidth=0.7, transform=apart)
+            axes.update_datalim([(mmacs, mean), (mmacs, high)])
+            axes.plot(mmacs, mean, marker, color=color, transform=apart)
+        axes.axvline(PAPER_MMACS, color=GREY, linewidth=0.5, linestyle=":")
+        axes.text(PAPER_MMACS / 1.06, 0, " Sun et al. 2026", rotation=90, ha="right", size=5.5, color=GREY)
+        axes.set(xlabel="MMACs per frame", ylabel=GAZE["all"].label, title=f"{method} method")
+        axes.set_xlim(min(table["mmacs"].min(), PAPER_MMACS) / 3, max(table["mmacs"].max(), PAPER_MMACS) * 2)
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_locator=NullLocator())
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.label_outer()
+    start_at_zero(panels)
+    lens_legend(figure, styles)
     return figure
 
 
-def plot_means(
-    axes: Axes, table: pd.DataFrame, x: str, y: str, styles: Mapping[str, LensStyle], *, joined: bool = True
-) -> None:
-    """For each lens, the mean of `y` over subjects at each `x`, with its 95% interval."""
-    step = 0.022 * (table[x].max() - table[x].min())  # keeps the lenses' bars apart
-    for place, (lens, style) in enumerate(styles.items()):
-        by_subject = table[table["lens"] == lens].groupby([x, "subject"])[y].mean()
-        rows = [(level, *mean_interval(values)[:3]) for level, values in by_subject.groupby(level=x)]
-        levels, mean, low, high = np.array(rows, dtype=float).reshape(-1, 4).T
-        levels += (place - (len(styles) - 1) / 2) * step
-        axes.vlines(levels, low, high, color=style.color, linewidth=0.6)
-        axes.plot(
-            levels, mean, color=style.color, marker=style.marker, ms=2.5, lw=0.8, ls="-" if joined else ""
-        )
+@paper_style()
+def head_movement(results: Results) -> Figure:
+    """How far each subject's head had moved at each visit to neutral, by the refined method."""
+    styles = lens_styles(results.pooled_lenses)
+    figure = new_figure(COLUMN_IN, 2.4, simulated=results.simulated)
+    axes = figure.subplots()
+    plot_means(axes, results.neutrals, "visit", "moved_mm", styles)
+    axes.set(xlabel="Visit to neutral", ylabel="Distance from the first visit (mm)", title="refined method")
+    axes.locator_params(axis="x", integer=True)
+    start_at_zero([axes])
+    lens_legend(figure, styles)
+    return figure
 
 
-def start_at_zero(panels: Iterable[Axes]) -> None:
-    """Give panels one scale, from zero to a little above all that they hold."""
-    panels = list(panels)
-    top = max(0.01, *(axes.dataLim.y1 for axes in panels))
-    for axes in panels:
-        axes.set_ylim(0, 1.06 * top)
+def _ring(lenses: int, columns: int, rows: int) -> tuple[float, NDArray[np.float64]]:
+    """The largest marker, and each lens's place in a ring round its target, in points, so that none touch."""
+    room_pt = min(_CLUSTER_PT, _TARGETS_PT[0] / max(columns - 1, 1), _TARGETS_PT[1] / max(rows - 1, 1))
+    gap = np.sin(np.pi / max(lenses, 2))  # between neighbours on a ring of unit diameter
+    radius_pt = room_pt / (1 + gap) / 2
+    turns_rad = np.pi * (0.75 if lenses == 4 else 1) - np.arange(lenses) * 2 * np.pi / lenses
+    offsets_pt = radius_pt * np.column_stack([np.cos(turns_rad), np.sin(turns_rad)])
+    return 1.9 * radius_pt * gap, offsets_pt if lenses > 1 else np.zeros((1, 2))
 
 
-def lens_legend(figure: Figure, styles: Mapping[str, LensStyle], more: Iterable[Line2D] = ()) -> None:
-    """One legend under the whole figure."""
-    handles = [Line2D([], [], ls="", ms=4.5, label=lens, **style._asdict()) for lens, style in styles.items()]
-    handles += more
-    columns = 8 if figure.get_figwidth() > COLUMN_IN else 3
-    figure.legend(handles=handles, loc="outside lower center", ncols=columns)
+def _shifted(axes: Axes, right_pt: float, up_pt: float) -> Transform:
+    """Data coordinates, moved by a fixed distance on the page."""
+    return axes.transData + ScaledTranslation(right_pt / 72, up_pt / 72, axes.figure.dpi_scale_trans)
 
 
 def _levels(values: "pd.Series[float]") -> "pd.Series[float]":
@@ -206,9 +195,8 @@ def _levels(values: "pd.Series[float]") -> "pd.Series[float]":
 
 def _key_sizes_deg(largest_deg: float) -> list[float]:
     """The three largest of 1, 2, 5, 10 and so on that a marker reaches."""
-    return [deg for power in range(-2, 3) for step in (1, 2, 5) if (deg := step * 10**power) <= largest_deg][
-        -3:
-    ]
+    round_deg = (step * 10**power for power in range(-2, 3) for step in (1, 2, 5))
+    return [deg for deg in round_deg if deg <= largest_deg][-3:]
 
 
 def _padded_span(degrees: "pd.Series[float]") -> tuple[float, float]:

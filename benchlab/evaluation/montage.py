@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 
+from benchlab.evaluation.cache import key_of
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.scores import PUPIL, REFERENCE
 from benchlab.evaluation.session_pictures import RANDOM_EXAMPLES, for_display
@@ -28,8 +29,9 @@ def montage_frames(results: Results, lens: str) -> pd.DataFrame:
     if examples.empty:
         return examples
     worst = examples.sort_values(["iou", "network_error_deg"], ascending=[True, False], kind="stable").head(1)
-    others = examples[examples["pick"] > 0].sample(frac=1, random_state=results.study.seed % 2**32)
-    return pd.concat([worst, others.sort_values("pick", kind="stable")]).head(_COLUMNS)
+    turns = examples["subject"].map(lambda subject: key_of(results.study.seed, subject))
+    others = examples.assign(turn=turns).query("pick > 0").sort_values(["pick", "turn"])
+    return pd.concat([worst, others.drop(columns="turn")]).head(_COLUMNS)
 
 
 @paper_style()
@@ -52,11 +54,8 @@ def montage(results: Results, training_rows: int = 2) -> Figure:
         _row_title(axes, lens, top + _HEIGHT / 2)
         for column, example in enumerate(frames.to_dict("records")):
             image = open_session(results.jobs[example["session"]].path).images[example["frame"]]
-            _tile(
-                axes, image, column, top, [(example, REFERENCE, TRUE, 1.1), (example, PUPIL, PREDICTED, 0.5)]
-            )
-            score = f"IoU {example['iou']:.3f}" if pd.notna(example["iou"]) else "unlabelled"
-            text = f"{'worst: ' * (column == 0)}{example['subject'][:12]}, {score}"
+            _tile(axes, image, column, top, example)
+            text = f"{'worst: ' if column == 0 else ''}{example['subject'][:12]}, {_score_text(example)}"
             axes.text(column, top + _HEIGHT + _GAP, text, va="top", size=5.5, color=GREY)
     axes.set(xlim=(-_MARGIN, _COLUMNS), ylim=(height, -_GAP))
     axes.set_axis_off()
@@ -65,6 +64,12 @@ def montage(results: Results, training_rows: int = 2) -> Figure:
         handles = [Line2D([], [], color=color, label=name) for color, name in names.items()]
         figure.legend(handles=handles, loc="outside lower center", ncols=2)
     return figure
+
+
+def _score_text(example: dict[Any, Any]) -> str:
+    if pd.isna(example[PUPIL[0]]):
+        return "pupil missed"
+    return "unlabelled" if pd.isna(example["iou"]) else f"IoU {example['iou']:.3f}"
 
 
 def _training_images(count: int) -> list[NDArray[Any]]:
@@ -76,12 +81,16 @@ def _training_images(count: int) -> list[NDArray[Any]]:
     return [255 * render(lens_scenes(subject_rng(0, face), 1)[0]).radiance for face in range(count)]
 
 
-def _tile(axes: Axes, image: NDArray[Any], left: float, top: float, contours: Any = ()) -> None:
+def _tile(
+    axes: Axes, image: NDArray[Any], left: float, top: float, example: dict[Any, Any] | None = None
+) -> None:
     size_px = np.array(image.shape[::-1])
     scale = min(np.array([_WIDTH, _HEIGHT]) / size_px)
     right, bottom = np.array([left, top]) + scale * size_px
     axes.imshow(for_display(image, _TILE_PX), extent=(left, right, bottom, top), vmin=0, vmax=255)
-    for example, columns, color, width_pt in contours:
+    if example is None:
+        return
+    for columns, color, width_pt in ((REFERENCE, TRUE, 1.3), (PUPIL, PREDICTED, 0.6)):
         outline_px = np.clip(ellipse_outline([example[column] for column in columns]) + 0.5, 0, size_px)
         axes.plot(*([left, top] + scale * outline_px).T, color=color, linewidth=width_pt)
 

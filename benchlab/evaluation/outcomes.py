@@ -1,5 +1,6 @@
 """The measures that reports show: each one's column in per_subject.csv, its name and its unit."""
 
+import math
 from typing import NamedTuple
 
 from benchlab.study.analysis import Method, Outcome
@@ -16,6 +17,7 @@ class Measure(NamedTuple):
     unit: str = ""
     digits: int = 2
     scale: float = 1.0  # from the column's unit to the one shown
+    most: float = math.inf  # the largest value that is possible, in the column's unit
 
     @property
     def label(self) -> str:
@@ -25,12 +27,21 @@ class Measure(NamedTuple):
         """The value as shown, with a true minus sign, or a dash if it was not measured."""
         return "–" if value != value else f"{value * self.scale:{sign}z.{self.digits}f}".replace("-", "−")
 
+    def amount(self, value: float) -> str:
+        """The value with its unit, for a sentence."""
+        return self.format(value) + (self.unit if self.unit in ("", "°") else f" {self.unit}")
 
-IOU = Measure("iou", "Pupil IoU", digits=3)
+    @property
+    def finer(self) -> "Measure":
+        """With one more digit, for a difference."""
+        return self._replace(digits=self.digits + 1)
+
+
+IOU = Measure("iou", "Pupil IoU", digits=3, most=1)
 SLIP = Measure("slip_mae_mm", "Slippage MAE", "mm", 3)
 SLIP_X = Measure("slip_mae_x_mm", "X MAE", "mm", 3)
 SLIP_Z = Measure("slip_mae_z_mm", "Z MAE", "mm", 3)
-DATA_LOSS = Measure("data_loss", "Data loss", "%", 1, 100)
+DATA_LOSS = Measure("data_loss", "Data loss", "%", 1, 100, most=1)
 GAZE = {
     group: Measure(
         f"gaze_error_{group}_deg",
@@ -54,14 +65,18 @@ OUTCOMES: dict[Outcome, Measure] = {
     "lateral_gaze_error": GAZE["lateral"],
     "neutral_gaze_error": GAZE["neutral"],
     "gaze_error": GAZE["all"],
+    "true_gaze_error": TRUE_GAZE["all"]._replace(name="Error against true gaze"),
     "slip_mae": SLIP,
+    "slip_mae_x": SLIP_X,
+    "slip_mae_z": SLIP_Z,
     "iou": IOU,
 }
+RATIO = Measure("ratio", "Ratio")
 # Where the solver's slip comes from, for each series of gaze estimates in frames.csv.
 SLIP_SOURCES = {
     "pupil_only": "None: pupil only",
     "network": "Predicted: network",
     "refined": "Predicted: refined",
-    "stage_slip": "The stages' true slip",
-    "true_slip": "True slip with head drift",
+    "stage_slip": "The stages' slip",
+    "true_slip": "Stages and head drift",
 }

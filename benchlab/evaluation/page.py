@@ -8,15 +8,17 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from benchlab.evaluation import prose
-from benchlab.evaluation.outcomes import DATA_LOSS, GAZE, IOU, SLIP
-from benchlab.evaluation.report_tables import SESSION_MEASURES, counted
+from benchlab.evaluation.methods_text import methods_paragraph
+from benchlab.evaluation.outcomes import DATA_LOSS, GAZE, IOU, QUALITY, SLIP
+from benchlab.evaluation.phrases import counted
+from benchlab.evaluation.report_tables import LABEL_MEASURES, SESSION_MEASURES
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.style import PREDICTED, TRUE, lens_styles
 from benchlab.evaluation.tables import Cell, Table
+from benchlab.evaluation.verdict import verdict
 from benchlab.files import replacing
 
-_SUBJECT_MEASURES = (IOU, SLIP, *GAZE.values(), DATA_LOSS)
+_SUBJECT_MEASURES = (IOU, SLIP, *GAZE.values(), *QUALITY[:2], DATA_LOSS)
 
 
 def write_page(
@@ -39,8 +41,8 @@ def write_page(
         title=results.study.folder.name,
         results=results,
         summary=results.summary,
-        verdict=prose.verdict(results, comparisons),
-        methods=prose.methods_paragraph(results),
+        verdict=verdict(results, comparisons),
+        methods=methods_paragraph(results),
         tables=tables,
         captions=captions,
         omissions=omissions,
@@ -59,12 +61,11 @@ def _subject_pages(results: Results) -> Iterator[dict[str, Any]]:
     scores: dict[str, list[dict[Any, Any]]] = {}
     for score in results.scores.to_dict("records"):
         scores.setdefault(score["session"], []).append(score)
-    order = list(results.lenses)
     for subject, own in results.sessions.groupby("subject", sort=False):
-        sessions = sorted(own.to_dict("records"), key=lambda session: order.index(session["lens"]))
+        sessions = own.to_dict("records")
         rows = [
             [
-                Cell(session["lens"], f"run {session['run']}{'' if session['pooled'] else ', not pooled'}"),
+                Cell(session["lens"], "" if session["pooled"] else f"run {session['run']}, not pooled"),
                 Cell(score["method"]),
                 *(Cell(measure.format(score[measure.column])) for measure in _SUBJECT_MEASURES),
             ]
@@ -80,9 +81,14 @@ def _subject_pages(results: Results) -> Iterator[dict[str, Any]]:
                     **session,
                     "pictures": results.jobs[session["session"]].read("page"),
                     "shows_images": results.jobs[session["session"]].shows_images,
-                    "facts": {m.label: m.format(session[m.column]) for m in SESSION_MEASURES},
+                    "facts": _facts(session),
                     "flags": results.flags[results.flags["session"] == session["session"]].to_dict("records"),
                 }
                 for session in sessions
             ],
         }
+
+
+def _facts(session: dict[Any, Any]) -> dict[str, str]:
+    measures = SESSION_MEASURES + (LABEL_MEASURES if session["labellers"] else ())
+    return {m.label: m.format(session[m.column]) for m in measures if pd.notna(session[m.column])}

@@ -11,16 +11,24 @@ from matplotlib.figure import Figure
 
 from benchlab.batch import run_jobs
 from benchlab.errors import BenchlabError
-from benchlab.evaluation import figures, sweeps
+from benchlab.evaluation import figures, lens_figures, sweeps
+from benchlab.evaluation.cache import FIGURE_CODE, code_key, key_of, lens_key
 from benchlab.evaluation.montage import montage
-from benchlab.evaluation.report_tables import counted
+from benchlab.evaluation.overview import overview
+from benchlab.evaluation.phrases import counted
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.style import figure_files
 from benchlab.progress import Progress
 
 _BOTH = "Above, the network method; below, the refined method."
-_BARS = "Means over subjects, with 95% intervals."
+_BARS = "Means over subjects, with 95% intervals; one that leaves its panel is cut."
 _CAPTIONS: dict[Callable[[Results], Figure], str] = {
+    overview: (
+        "Left, gaze error with each source of slip, on a log scale: none, each method's prediction, and what "
+        "is known of the true slip. Middle, each subject's result, joined across lenses. Right, the first "
+        f"lens's error as a multiple of each other's, which is below 1 where it is better. {_BARS} The "
+        "titles name the method."
+    ),
     figures.per_subject: (
         f"Each subject's measures, joined across lenses. Black bars are means with 95% intervals. {_BOTH}"
     ),
@@ -32,8 +40,13 @@ _CAPTIONS: dict[Callable[[Results], Figure], str] = {
         "Gaze error at each screen target (+). Each lens has one marker, whose area is its mean error over "
         f"subjects. {_BOTH}"
     ),
-    figures.cost: f"Gaze error against the network's cost, with the network and refined methods. {_BARS}",
+    figures.cost: (
+        "Gaze error against the network's cost (grey line), with the network and refined methods. Lenses are "
+        "drawn slightly apart. The refined method's registration is not counted in MMACs. The dotted line is "
+        f"the cost of the network of Sun et al. (2026), for scale. {_BARS}"
+    ),
 }
+_HEAD_MOVEMENT = f"Head movement at each return to neutral, as the refined method saw it. {_BARS}"
 
 
 class Plate(NamedTuple):
@@ -55,19 +68,28 @@ def plan_plates(results: Results, simulations: bool, key: str) -> dict[str, Plat
     origin = "Simulated. " if results.simulated else ""
     for figure, caption in _CAPTIONS.items():
         plates[figure.__name__] = Plate(partial(figure, results), origin + caption, key)
+    if results.neutrals["visit"].max() > 2:  # with two visits, the table says it all
+        plates["head_movement"] = Plate(partial(figures.head_movement, results), origin + _HEAD_MOVEMENT, key)
     if simulations and (subjects := len(sweeps.sweep_jobs(results))):
         caption = (
             f"Simulated. {counted(subjects, 'subject')} of this study, calibrated in the rig's own light on "
             f"{len(sweeps.CALIBRATION_TARGETS)} targets, then tested with open eyes on "
             f"{len(sweeps.TEST_TARGETS)} targets in each condition. Exposure shortens as ambient light "
-            f"rises. Sunlight behind a band-pass filter is taken as ten times the lamp. {_BARS} {_BOTH}"
+            f"rises. Sunlight behind a band-pass filter is taken as ten times the lamp. {_BARS} {_BOTH} "
+            "The numbers are in tables/sweeps.csv."
         )
         plates["sweeps"] = Plate(partial(sweeps.sweeps, results), caption, key)
     return plates
 
 
 def _optics_plates(results: Results) -> dict[str, Plate]:
-    return {}
+    """These depend on the lenses alone, so that a new subject does not draw them again."""
+    lenses = list(results.lenses.values())
+    key = key_of([lens_key(lens) for lens in lenses], code_key(*FIGURE_CODE))
+    return {
+        draw.__name__: Plate(partial(draw, lenses), lens_figures.CAPTIONS[draw.__name__], key)
+        for draw in (lens_figures.separability, lens_figures.ambiguity, lens_figures.psfs)
+    }
 
 
 def _montage_caption(results: Results, simulations: bool) -> str:

@@ -8,27 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from benchlab.evaluation.cache import SHARED_FOLDER, code_key, key_of, read_cached, write_cached
+from benchlab.evaluation.cache import FIGURE_CODE, SHARED_FOLDER, code_key, key_of, read_cached, write_cached
 from benchlab.evaluation.outcomes import DATA_LOSS, GAZE, IOU, SLIP
 from benchlab.evaluation.results import Results, load_results, shareable
 from benchlab.evaluation.tables import to_csv
 from benchlab.files import replacing, write_text
 from benchlab.progress import Progress, silent
 from benchlab.study import Study
+from benchlab.study.folder import reporting
 from benchlab.study.lens import file_sha256
 
 _FIGURES = (
-    "target_map",
-    "per_subject",
-    "montage",
-    "slip",
-    "sweeps",
-    "cost",
-    "ambiguity",
-    "psfs",
-    "separability",
+    *("overview", "target_map", "per_subject", "montage", "slip", "sweeps", "cost", "head_movement"),
+    *("ambiguity", "psfs", "separability"),
 )
-_CODE = ("evaluation", "virtual", "rendering", "optics", "datasets")  # beyond what the results' key covers
 _STAMP_FORMAT = "1"
 
 
@@ -54,17 +47,27 @@ class Report:
 
     def overview(self) -> str:
         """The main means as a plain-text table, and where the report is."""
-        measures = (IOU, SLIP, GAZE["lateral"], GAZE["axial"], GAZE["all"], DATA_LOSS)
-        means = self.per_subject.groupby(["method", "lens"], sort=False)[[m.column for m in measures]].mean()
-        shown = pd.DataFrame({m.column: means[m.column].map(m.format) for m in measures})
-        headings = ["IoU", "slip mm", "lateral deg", "axial deg", "all deg", "loss %"]
-        table = shown.sort_index(level="method", sort_remaining=False).to_string(
-            header=headings, index_names=False
-        )
-        origin = "Simulated results" if self.summary["simulated"] else "Results"
-        lines = [f"{origin}, n = {self.summary['subjects']}:", table.replace("–", "-")] * (len(means) > 0)
-        lines += [f"Flags to review: {len(self.summary['flags'])}"] * bool(self.summary["flags"])
+        lines = []
+        if len(self.per_subject):
+            origin = "Simulated results" if self.summary["simulated"] else "Results"
+            lines += [f"{origin}, n = {self.summary['subjects']}:", _means_text(self.per_subject)]
+        if unmeasured := [name for name, lens in self.summary["lenses"].items() if lens["never_measured"]]:
+            lines.append(f"Scored by their design, and never measured: {', '.join(unmeasured)}")
+        if self.summary["flags"]:
+            lines.append(f"Flags to review: {len(self.summary['flags'])}")
         return "\n".join([*lines, f"Report: {self.html_path}"])
+
+
+def _means_text(per_subject: pd.DataFrame) -> str:
+    headings = {
+        "IoU": IOU,
+        "slip mm": SLIP,
+        **{f"{group} deg": GAZE[group] for group in ("lateral", "axial", "all")},
+        "loss %": DATA_LOSS,
+    }
+    groups = per_subject.sort_values("method", kind="stable").groupby(["method", "lens"], sort=False)
+    shown = pd.DataFrame({title: groups[m.column].mean().map(m.format) for title, m in headings.items()})
+    return shown.to_string(index_names=False).replace("–", "-")
 
 
 def build_report(
@@ -79,9 +82,13 @@ def build_report(
     simulations
         False leaves out the figures that need the renderer and the lens model, as study.yaml also can.
     """
+    with reporting(study.folder):
+        return _update(study, executor, progress, simulations and study.analysis.simulations)
+
+
+def _update(study: Study, executor: Executor | None, progress: Progress, simulations: bool) -> Report:
     results = load_results(study, executor, progress)
-    simulations = simulations and study.analysis.simulations
-    key = key_of(results.key, simulations, code_key(*_CODE))
+    key = key_of(results.key, simulations, code_key(*FIGURE_CODE))
     folder, stamp_path = study.reports_dir, study.cache_dir / SHARED_FOLDER / "stamp"
     stamp = read_cached(stamp_path, _STAMP_FORMAT) or {"key": None, "files": {}, "figures": {}}
     intact = {name for name, digest in stamp["files"].items() if _digest(folder / name) == digest}
@@ -90,7 +97,7 @@ def build_report(
         write_cached(stamp_path, _STAMP_FORMAT, stamp)
     return Report(
         html_path=folder / "report.html",
-        summary=results.summary,
+        summary=json.loads((folder / "summary.json").read_bytes()),
         per_subject=results.per_subject,
         figures={name: folder / "figures" / f"{name}.png" for name in _FIGURES if name in stamp["figures"]},
         warnings=[f"{name} was not scored. {why}" for name, why in results.problems.to_numpy()]
@@ -114,6 +121,7 @@ def _write_report(
     from benchlab.evaluation.report_tables import TABLE_NAMES, report_tables
     from benchlab.evaluation.statistics import compare_lenses
     from benchlab.evaluation.style import FORMATS
+    from benchlab.evaluation.sweeps import sweep_table
 
     folder = results.study.reports_dir
     plates = plan_plates(results, simulations, key)
@@ -126,7 +134,7 @@ def _write_report(
     # What is out of date goes first: a failure below must not leave an image that may no longer be shared.
     outdated = [file for name in set(_FIGURES) - kept for file in figure_files[name]]
     outdated += [f"tables/{name}.{suffix}" for name in TABLE_NAMES for suffix in ("csv", "tex")]
-    for file in ("report.html", *outdated):
+    for file in ("report.html", "tables/sweeps.csv", *outdated):
         (folder / file).unlink(missing_ok=True)
 
     omissions = []
@@ -142,13 +150,17 @@ def _write_report(
 
     comparisons = compare_lenses(results.per_subject, results.study.analysis.primary)
     tables = report_tables(results, comparisons)
+    compared = comparisons.astype(object).where(comparisons.notna(), None).to_dict("records")
     texts = {
-        "summary.json": json.dumps(results.summary, indent=2, allow_nan=False) + "\n",
+        "summary.json": json.dumps(results.summary | {"comparisons": compared}, indent=2, allow_nan=False)
+        + "\n",
         "per_subject.csv": to_csv(results.per_subject),
         "tables/sessions.csv": to_csv(results.scores.merge(results.sessions)),
         **{f"tables/{name}.csv": to_csv(table.data) for name, table in tables.items()},
         **{f"tables/{name}.tex": table.to_latex() for name, table in tables.items()},
     }
+    if "sweeps" in plates:
+        texts["tables/sweeps.csv"] = to_csv(sweep_table(results))
     for file, text in texts.items():
         write_text(folder / file, text)
     _write_frames(folder / "frames.csv", results)
@@ -168,7 +180,9 @@ def _write_frames(path: Path, results: Results) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         for place, (name, pooled) in enumerate(results.sessions[["session", "pooled"]].to_numpy()):
             header, *rows = results.jobs[name].read("frames").split("\n")[:-1]
-            file.writelines([f"{header},pooled\n"] * (place == 0) + [f"{row},{pooled}\n" for row in rows])
+            if place == 0:
+                file.write(f"{header},pooled\n")
+            file.writelines(f"{row},{pooled}\n" for row in rows)
 
 
 def _digest(path: Path) -> str | None:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
+from benchlab.evaluation.comparison_tables import comparison_table, ratio_table
 from benchlab.evaluation.outcomes import (
     DATA_LOSS,
     GAZE,
     IOU,
     METHODS,
-    OUTCOMES,
     QUALITY,
     SLIP,
     SLIP_SOURCES,
@@ -18,12 +19,12 @@ from benchlab.evaluation.outcomes import (
     TRUE_GAZE,
     Measure,
 )
+from benchlab.evaluation.phrases import counted, interval_text
 from benchlab.evaluation.results import Results
-from benchlab.evaluation.statistics import MIN_SUBJECTS_FOR_TEST, mean_interval
+from benchlab.evaluation.statistics import mean_interval
 from benchlab.evaluation.tables import Cell, Table
 
 MMACS = Measure("mmacs", "MMACs", digits=0)
-RATIO = Measure("ratio", "Ratio")
 SESSION_MEASURES = (
     Measure("calibration_error_deg", "Calibration error", "°"),
     Measure("drift_mm", "Drift, first to last neutral", "mm"),
@@ -35,15 +36,24 @@ _SIGNAL = (
     Measure("signal_level", "Signal level", "% of full scale", 1, 100),
     Measure("saturated_share", "Saturated pixels", "%", 2, 100),
 )
-_LABELS = (
-    Measure("iou_frames", "Labelled open-eye frames", digits=0),
+LABEL_MEASURES = (
+    Measure("label_iou", "IoU with labels", digits=3),
+    Measure("labelled_frames", "Labelled open-eye frames", digits=0),
     Measure("assisted_labels", "Labels begun from the prediction", digits=0),
     Measure("twice_labelled_frames", "Frames labelled twice", digits=0),
     Measure("labeller_iou", "IoU between labellers", digits=3),
     Measure("labeller_open_agreement", "Agreement on open or closed", "%", 1, 100),
 )
 TABLE_NAMES = (
-    *("headline", "slip_and_true_gaze", "slip_by_axis", "data_quality", "ablations", "head_movement"),
+    *(
+        "headline",
+        "ratios",
+        "slip_and_true_gaze",
+        "slip_by_axis",
+        "data_quality",
+        "ablations",
+        "head_movement",
+    ),
     *("comparisons_network", "comparisons_refined", "signal", "labels", "problems", "flags", "exclusions"),
     *("not_pooled", "models", "versions", "session_hashes"),
 )
@@ -56,21 +66,10 @@ def report_tables(results: Results, comparisons: pd.DataFrame) -> dict[str, Tabl
     origin = "Simulated. " if results.simulated else ""
     tables = [_headline(results, origin), *_bookkeeping(results)]
     if results.pooled_lenses:
-        tables += [*_details(results, origin), _signal(results, origin), *_labels(results)]
-        tables += [_comparisons(comparisons, method, origin) for method in METHODS]
+        tables += [*_details(results, origin), _signal(results, origin), _labels(results, origin)]
+        tables += [ratio_table(comparisons, origin)]
+        tables += [comparison_table(comparisons, method, origin) for method in METHODS]
     return {table.name: table for table in tables if table.rows}
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def interval_text(measure: Measure, low: float, high: float) -> str:
-    return "" if pd.isna(low) else f"[{measure.format(low)}, {measure.format(high)}]"
-
-
-def p_text(p: float) -> str:
-    return "–" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _means(
@@ -88,9 +87,11 @@ def _means(
         record = {**dict(zip(groups, group, strict=True)), "subjects": len(own)}
         for measure in measures:
             mean, low, high, count = mean_interval(own[measure.column])
-            notes = [interval_text(measure, low, high) if measure != MMACS else ""]
-            notes += [f"n = {count}"] * (0 < count < len(own))
-            row.append(Cell(measure.format(mean), " ".join(notes).strip()))
+            low, high = np.clip([low, high], 0, measure.most)  # few subjects give impossible ends
+            note = "" if measure == MMACS else interval_text(measure, low, high)
+            if 0 < count < len(own):
+                note += f" n = {count}"
+            row.append(Cell(measure.format(mean), note.strip()))
             suffixes = {"": mean, "_low": low, "_high": high, "_n": count}
             record |= {measure.column + suffix: value for suffix, value in suffixes.items()}
         rows.append(row)
@@ -106,7 +107,7 @@ def _headline(results: Results, origin: str) -> Table:
         f"{origin}Each lens with the network and refined methods. {_MEANS} "
         "Gaze error is against the target. Bold marks each method's best mean."
     )
-    unmeasured = set(results.sessions.query("not simulated and not lens_measured")["lens"])
+    unmeasured = results.unmeasured_lenses
     if unmeasured:
         caption += " † Real sessions scored with this lens's design: the lens itself was never measured."
     table = _means("headline", caption, pooled, {"method": METHODS, "lens": list(results.lenses)}, measures)
@@ -172,35 +173,6 @@ def _details(results: Results, origin: str) -> list[Table]:
     ]
 
 
-def _comparisons(comparisons: pd.DataFrame, method: str, origin: str) -> Table:
-    own = comparisons[comparisons["method"] == method]
-    rows = []
-    for row in own.to_dict("records"):
-        measure = OUTCOMES[row["outcome"]]
-        difference = interval_text(measure, row["difference_low"], row["difference_high"])
-        cells = [
-            Cell(measure.label),
-            Cell(f"{row['lens']} vs {row['against']}", "primary" if row["primary"] else ""),
-            Cell(str(row["subjects"]), f"without {row['dropped']}" if row["dropped"] else ""),
-            Cell(measure.format(row["difference"], "+"), difference),
-            Cell(RATIO.format(row["ratio"]), interval_text(RATIO, row["ratio_low"], row["ratio_high"])),
-            Cell(RATIO.format(row["effect_size_dz"], "+")),
-            Cell(p_text(row["p"])),
-            Cell(p_text(row["p_adjusted"])),
-        ]
-        rows.append([cell._replace(strong=row["primary"]) for cell in cells])
-    caption = (
-        f"{origin}Paired comparisons with the {method} method: first lens minus, or over, the second, with "
-        "95% intervals. The ratio is the geometric mean over subjects, and the effect size is Cohen's dz."
-    )
-    if tests := comparisons["p"].count():
-        caption += f" Paired t-tests, adjusted for all {tests} of both methods (Benjamini–Yekutieli)."
-    if (own["subjects"] < MIN_SUBJECTS_FOR_TEST).any():
-        caption += f" Fewer than {MIN_SUBJECTS_FOR_TEST} subjects are too few for a test, and get no p-value."
-    header = ["Outcome", "Lenses", "n", "Difference", "Ratio", "Effect size", "p", "Adjusted p"]
-    return Table(f"comparisons_{method}", caption, header, rows, own, text_columns=2)
-
-
 def _signal(results: Results, origin: str) -> Table:
     columns = [measure.column for measure in _SIGNAL]
     spans = results.pooled_sessions.groupby("lens", sort=False)[columns].agg(["mean", "min", "max"])
@@ -214,19 +186,21 @@ def _signal(results: Results, origin: str) -> Table:
     return Table("signal", caption, ["Lens", *(measure.label for measure in _SIGNAL)], rows, data)
 
 
-def _labels(results: Results) -> list[Table]:
-    labelled = results.pooled_sessions.query("labellers > 0 and not has_truth")
-    totals = {measure.column: "sum" if measure.digits == 0 else "mean" for measure in _LABELS}
+def _labels(results: Results, origin: str) -> Table:
+    labelled = results.pooled_sessions.query("labellers > 0")
+    totals = {measure.column: "sum" if measure.digits == 0 else "mean" for measure in LABEL_MEASURES}
     data = labelled.groupby("lens", sort=False).agg(totals).reset_index()
     rows = [
-        [Cell(row["lens"]), *(Cell(measure.format(row[measure.column])) for measure in _LABELS)]
+        [Cell(row["lens"]), *(Cell(measure.format(row[measure.column])) for measure in LABEL_MEASURES)]
         for row in data.to_dict("records")
     ]
     caption = (
-        "The labels behind both methods' pupil IoU. Agreement is averaged within a subject, then across "
-        "subjects. A label begun from the prediction flatters the model."
+        f"{origin}Pupil labels, and the IoU with them that both methods share. IoU and agreement are "
+        "averaged within a subject, then across subjects. Starting from the prediction flatters the model."
     )
-    return [Table("labels", caption, ["Lens", *(measure.label for measure in _LABELS)], rows, data)]
+    if labelled["has_truth"].any():
+        caption += " The other tables' IoU is against the renderer's true pupil."
+    return Table("labels", caption, ["Lens", *(measure.label for measure in LABEL_MEASURES)], rows, data)
 
 
 def _bookkeeping(results: Results) -> list[Table]:

@@ -17,7 +17,7 @@ from benchlab.evaluation.flags import flag_sessions
 from benchlab.evaluation.outcomes import DATA_LOSS, GAZE, IOU, METHODS, SLIP, SLIP_X, SLIP_Z, TRUE_GAZE
 from benchlab.evaluation.sessions import SessionJob, evaluate, session_name
 from benchlab.progress import Progress, silent
-from benchlab.recording import list_sessions, recover
+from benchlab.recording import SessionEntry, list_sessions, recover
 from benchlab.study import LensProfile, Study
 
 _PER_SUBJECT_FACTS = ["session", "run", "simulated", "frames", "iou_frames", "mmacs"]
@@ -35,6 +35,8 @@ class Results:
         Every scored session, pooled or not: its facts, and its measures with each method.
     ablations, states, targets
         Pooled sessions' errors by source of slip, by state, and by kind of slip and target.
+    neutrals
+        How far the head had moved at each visit to neutral, in pooled sessions.
     examples
         Frames of pooled sessions that may be shown.
     problems
@@ -49,6 +51,7 @@ class Results:
     ablations: pd.DataFrame
     states: pd.DataFrame
     targets: pd.DataFrame
+    neutrals: pd.DataFrame
     examples: pd.DataFrame
     problems: pd.DataFrame
 
@@ -66,6 +69,11 @@ class Results:
     @cached_property
     def pooled_lenses(self) -> list[str]:
         return [lens for lens in self.lenses if lens in set(self.pooled_sessions["lens"])]
+
+    @cached_property
+    def unmeasured_lenses(self) -> set[str]:
+        """The lenses whose real sessions were scored by a model of their design alone."""
+        return set(self.sessions.query("not simulated and not lens_measured")["lens"])
 
     @cached_property
     def per_subject(self) -> pd.DataFrame:
@@ -90,12 +98,16 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """The content of summary.json. What was not measured is None."""
+        """The content of summary.json, but for its comparisons. What was not measured is None."""
         lenses = {}
         for lens in self.lenses:
             own = self.per_subject[self.per_subject["lens"] == lens]
             by_method = {method: _summarise(own[own["method"] == method]) for method in METHODS}
-            lenses[lens] = {**by_method["refined"], "network": by_method["network"]}
+            lenses[lens] = {
+                **by_method["refined"],
+                "never_measured": lens in self.unmeasured_lenses,
+                "network": by_method["network"],
+            }
         return {
             "format_version": 1,
             "simulated": self.simulated,
@@ -113,12 +125,14 @@ def load_results(study: Study, executor: Executor | None = None, progress: Progr
     A session that cannot be scored is listed in `problems`. If none can be, this raises `InputError`.
     """
     unsealed = [entry for entry in recover(study.sessions_dir) if entry.problem]
-    entries = [*unsealed, *list_sessions(study.sessions_dir)]
+    entries = _in_study_order(study, [*unsealed, *list_sessions(study.sessions_dir)])
     jobs, problems = {}, {}
     for entry in entries:
         try:
             if entry.problem:
                 raise InputError(entry.problem)
+            if study.roster.has_withdrawn(entry.subject):
+                raise InputError(f"{entry.subject} has withdrawn. Run `benchlab withdraw` again to erase it.")
             jobs[session_name(entry.path)] = SessionJob.plan(study, entry.path)
         except BenchlabError as error:
             problems[session_name(entry.path)] = str(error)
@@ -154,6 +168,16 @@ def load_results(study: Study, executor: Executor | None = None, progress: Progr
 def shareable(study: Study, message: str) -> str:
     """A report leaves this machine, so its messages name files from the study's folder."""
     return message.replace(str(study.folder), ".")
+
+
+def _in_study_order(study: Study, entries: list[SessionEntry]) -> list[SessionEntry]:
+    """By the roster's order and then the lenses', with those that the study does not list last."""
+    subjects = {subject.id: place for place, subject in enumerate(study.subjects)}
+    lenses = {name: place for place, name in enumerate(study.lenses)}
+    return sorted(
+        entries,
+        key=lambda e: (subjects.get(e.subject, len(subjects)), e.subject, lenses.get(e.lens, len(lenses))),
+    )
 
 
 def _gather(jobs: dict[str, SessionJob]) -> dict[str, pd.DataFrame]:

@@ -48,7 +48,7 @@ def score_frames(session: Session, predicted: pd.DataFrame, labels: pd.DataFrame
         references = tested[true_pupil].set_axis(REFERENCE, axis="columns")
     else:
         references = labels.set_index("frame")[list(ELLIPSE_FIELDS)].set_axis(REFERENCE, axis="columns")
-    references = references[references.index.isin(predicted.index)].dropna().astype(float)
+    references = _scorable(references, predicted)
 
     frames = session.table.reindex(index=predicted.index, columns=_RECORDED)
     frames = frames[(frames["phase"] == "test") | frames.index.isin(references.index)]
@@ -56,8 +56,7 @@ def score_frames(session: Session, predicted: pd.DataFrame, labels: pd.DataFrame
     frames = frames.join(predicted.reindex(columns=_PREDICTED).astype(float))
     frames = frames.join(references[~references.index.duplicated()])
 
-    overlaps = np.nan_to_num(ellipse_iou(frames.loc[references.index, PUPIL], references))  # a miss scores 0
-    errors: dict[str, Any] = {"iou": pd.Series(overlaps, references.index).groupby(level=0).mean()}
+    errors: dict[str, Any] = {"iou": _overlaps(frames, references)}
     for method in METHODS:
         errors[f"{method}_valid"] = frames[f"{method}_az_deg"].notna()
         errors[f"{method}_slip_error_mm"] = np.hypot(*_slip_errors_mm(frames, method))
@@ -67,6 +66,17 @@ def score_frames(session: Session, predicted: pd.DataFrame, labels: pd.DataFrame
         if source in METHODS:
             errors[f"{source}_true_error_deg"] = angle_between_deg(gaze_deg, frames[_TRUE_GAZE])
     return frames.assign(**errors).rename_axis("frame")
+
+
+def _scorable(references: pd.DataFrame, predicted: pd.DataFrame) -> pd.DataFrame:
+    """The pupils of open eyes in frames that count."""
+    return references[references.index.isin(predicted.index)].dropna().astype(float)
+
+
+def _overlaps(predicted: pd.DataFrame, references: pd.DataFrame) -> "pd.Series[float]":
+    """Each frame's IoU, averaged over those who labelled it. A missed pupil scores 0."""
+    overlaps = np.nan_to_num(ellipse_iou(predicted.reindex(references.index, columns=PUPIL), references))
+    return pd.Series(overlaps, references.index).groupby(level=0).mean()
 
 
 def method_scores(frames: pd.DataFrame, method: str) -> Row:
@@ -117,22 +127,21 @@ def target_scores(test: pd.DataFrame) -> list[Row]:
     return table_rows(test.groupby(["kind", *TARGET])[columns].mean().reset_index())
 
 
-def head_movement(test: pd.DataFrame) -> Row:
-    """How far the head had moved at each return to neutral: slip that `refined` saw, but no stage made."""
+def head_movements_mm(test: pd.DataFrame) -> list[float]:
+    """At each visit to neutral, the slip since the first visit that `refined` saw, but no stage made."""
     neutral = test[test["kind"] == "neutral"]
     x_mm, z_mm = _slip_errors_mm(neutral, "refined")
     offsets = pd.DataFrame({"x": x_mm, "y": neutral["refined_slip_y_mm"], "z": z_mm})
-    places_mm = offsets.groupby(neutral["state"], sort=False).mean().dropna().to_numpy()
-    moved_mm = np.linalg.norm(places_mm[1:] - places_mm[:1], axis=1)
-    return {
-        "neutrals": len(places_mm),
-        "drift_mm": moved_mm[-1] if len(moved_mm) else np.nan,
-        "head_movement_mm": moved_mm.max() if len(moved_mm) else np.nan,
-    }
+    places_mm = offsets.groupby(neutral["state"], sort=False).mean().to_numpy(dtype=float)
+    return np.linalg.norm(places_mm - places_mm[:1], axis=1).tolist()
 
 
-def label_facts(labels: pd.DataFrame) -> Row:
-    """Who labelled and how. Where two labelled one frame: their IoU, and whether both saw it open or shut."""
+def label_facts(predicted: pd.DataFrame, labels: pd.DataFrame) -> Row:
+    """Who labelled, how, and how well the predictions match.
+
+    Where two labelled one frame: their IoU with each other, and whether both saw the eye open or shut.
+    """
+    overlaps = _overlaps(predicted, _scorable(labels.set_index("frame")[list(ELLIPSE_FIELDS)], predicted))
     pairs = [
         pair
         for _, of_frame in labels.groupby("frame")
@@ -141,6 +150,8 @@ def label_facts(labels: pd.DataFrame) -> Row:
     first, second = np.reshape(pairs, (-1, 2, 5)).swapaxes(0, 1)
     return {
         "labellers": labels["labeller"].nunique(),
+        "labelled_frames": len(overlaps),
+        "label_iou": overlaps.mean(),
         "assisted_labels": int((labels["method"] == "corrected").sum()),
         "twice_labelled_frames": int((labels["frame"].value_counts() > 1).sum()),
         "labeller_iou": pd.Series(ellipse_iou(first, second)).mean(),

@@ -2,6 +2,7 @@
 
 import base64
 import random
+from itertools import islice
 from typing import Any
 
 import cv2
@@ -13,8 +14,9 @@ from benchlab.evaluation.outcomes import METHODS
 from benchlab.evaluation.scores import PUPIL, REFERENCE, TARGET, table_rows
 from benchlab.recording import Session
 
-_THUMBNAIL_WIDTH_PX = 192
 RANDOM_EXAMPLES = 5
+_THUMBNAIL_WIDTH_PX = 192
+_JPEG_OPTIONS = (cv2.IMWRITE_JPEG_QUALITY, 80)
 _MOST_FIXATIONS = 300
 
 
@@ -22,10 +24,13 @@ def choose_examples(frames: pd.DataFrame, seed: str) -> list[dict[str, Any]]:
     """The worst frame, then a seeded sample of the others that show an open eye.
 
     The worst has the lowest IoU or, where the true pupil is unknown, the largest `network` gaze error.
+    One seed picks the same moments of a protocol from every session, so that lenses can be compared.
     """
     badness = (-frames["iou"] if frames["iou"].notna().any() else frames["network_error_deg"]).dropna()
-    ranked = badness.sort_values(ascending=False, kind="stable").index.tolist()
-    picks = ranked[:1] + random.Random(seed).sample(ranked[1:], min(RANDOM_EXAMPLES, len(ranked[1:])))
+    worst = badness.sort_values(ascending=False, kind="stable").index[:1].tolist()
+    shuffled = random.Random(seed).sample(frames.index.tolist(), len(frames))
+    others = (frame for frame in shuffled if frame in badness.index and frame not in worst)
+    picks = [*worst, *islice(others, RANDOM_EXAMPLES)]
     chosen = frames.loc[picks, ["state", "iou", "network_error_deg", *PUPIL, *REFERENCE]].reset_index()
     return [{"pick": pick, **row} for pick, row in enumerate(table_rows(chosen))]
 
@@ -55,9 +60,7 @@ def page_pictures(session: Session, test: pd.DataFrame, example: dict[str, Any] 
         )
     if example:
         image = session.images[example["frame"]]
-        jpeg = cv2.imencode(".jpg", for_display(image, _THUMBNAIL_WIDTH_PX), [cv2.IMWRITE_JPEG_QUALITY, 80])[
-            1
-        ]
+        _, jpeg = cv2.imencode(".jpg", for_display(image, _THUMBNAIL_WIDTH_PX), _JPEG_OPTIONS)
         pictures["frame"] = {
             **example,
             "shape_px": image.shape,

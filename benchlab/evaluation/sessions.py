@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from benchlab.errors import BenchlabError
+from benchlab.errors import BenchlabError, InputError
 from benchlab.evaluation import scores
 from benchlab.evaluation.cache import code_key, key_of, lens_key, read_cached, remembered_sha256, write_cached
 from benchlab.evaluation.outcomes import METHODS
@@ -86,6 +86,9 @@ def evaluate(job: SessionJob) -> str:
     """Fill a session's cache. Returns why the session cannot be scored, or nothing if it was."""
     try:
         session = open_session(job.path)
+        counted = session.table[session.table["phase"].isin(["calibration", "test"])]
+        if unknown := set(counted["state"]) - set(session.states):
+            raise InputError(f"{job.path} is damaged: its protocol has no state {min(unknown)!r}.")
         _score(job, session, job.predictions(session))
     except BenchlabError as error:
         return str(error)
@@ -99,16 +102,24 @@ def _score(job: SessionJob, session: Session, predictions: dict[str, Any]) -> No
     predicted = pd.DataFrame(predictions["frames"]).astype({"frame": int}).set_index("frame")
     frames = scores.score_frames(session, predicted, labels)
     test = frames[frames["phase"] == "test"]
-    examples = choose_examples(frames, f"{job.seed}/{job.name}") if job.shows_images else []
-    who = {"subject": session.subject, "lens": session.lens, "run": session.run}
+    examples = choose_examples(frames, f"{job.seed}/{session.subject}") if job.shows_images else []
+    who = {
+        "subject": session.subject,
+        "lens": session.lens,
+        "run": session.run,
+        "simulated": session.simulated,
+    }
+    moved_mm = scores.head_movements_mm(test)
+    returns_mm = pd.Series(moved_mm[1:], dtype=float)
     facts = {
         **who,
         **_describe(job, session),
         **predictions["facts"],
         "frames": len(test),
         "iou_frames": int(frames["iou"].count()),
-        **scores.head_movement(test),
-        **scores.label_facts(labels),
+        "drift_mm": returns_mm.tail(1).mean(),
+        "head_movement_mm": returns_mm.max(),
+        **scores.label_facts(predicted, labels),
     }
     parts = {
         "sessions": [facts],
@@ -116,6 +127,7 @@ def _score(job: SessionJob, session: Session, predictions: dict[str, Any]) -> No
         "ablations": scores.ablation_scores(test),
         "states": scores.state_scores(session, test),
         "targets": scores.target_scores(test),
+        "neutrals": [{"visit": visit, "moved_mm": mm} for visit, mm in enumerate(moved_mm, start=1)],
         "examples": examples,
     }
     job.write("page", page_pictures(session, test, examples[0] if examples else None))
@@ -126,7 +138,8 @@ def _score(job: SessionJob, session: Session, predictions: dict[str, Any]) -> No
 def _scoring_lens(study: Study, session: Session) -> LensProfile:
     """The study's profile, so that a new model or a measurement counts, unless its design is another."""
     present, as_run = study.lenses.get(session.lens), session.lens_profile
-    return present if present and (present.measured or present.fingerprint == as_run.fingerprint) else as_run
+    same_design = present and present.as_designed().fingerprint == as_run.as_designed().fingerprint
+    return present if present and same_design else as_run
 
 
 def _describe(job: SessionJob, session: Session) -> dict[str, Any]:
@@ -134,7 +147,6 @@ def _describe(job: SessionJob, session: Session) -> dict[str, Any]:
     return {
         "role": session.role,
         "eye": session.eye,
-        "simulated": session.simulated,
         "complete": session.complete,
         "has_truth": "true_cx" in session.table,
         "session_digest": job.digest,
@@ -148,7 +160,7 @@ def _describe(job: SessionJob, session: Session) -> dict[str, Any]:
         "main_model_digest": file_sha256(job.lens.model_path),
         "optics": job.lens.name,
         "optics_digest": job.lens.fingerprint,
-        "lens_measured": job.lens.measured,
+        "lens_measured": job.lens.measured_for_real,
         "exposure_ms": settings.exposure_ms,
         "gain_db": settings.gain_db,
     }

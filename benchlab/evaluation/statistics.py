@@ -1,5 +1,6 @@
 """Intervals and paired comparisons. The subject is the unit: each input has one value a subject."""
 
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -20,13 +21,18 @@ class Interval(NamedTuple):
     n: int
 
 
+@cache
+def _t_quantile(freedom: int) -> float:
+    return float(stats.t.ppf(0.975, freedom))
+
+
 def mean_interval(values: "pd.Series[float]") -> Interval:
     """The mean of the values that are not NaN, with Student's 95% interval if there are at least two."""
     known = values.dropna().to_numpy(dtype=float)
     if len(known) < 2:
         return Interval(float(known[0]) if len(known) else np.nan, np.nan, np.nan, len(known))
     mean = float(known.mean())
-    half_width = float(stats.t.ppf(0.975, len(known) - 1) * known.std(ddof=1) / np.sqrt(len(known)))
+    half_width = float(_t_quantile(len(known) - 1) * known.std(ddof=1) / np.sqrt(len(known)))
     return Interval(mean, mean - half_width, mean + half_width, len(known))
 
 
@@ -85,3 +91,8 @@ def compare_lenses(per_subject: pd.DataFrame, primary: Primary) -> pd.DataFrame:
     tested = table["p"].dropna()
     adjusted = stats.false_discovery_control(tested, method="by") if len(tested) else []
     return table.assign(p_adjusted=pd.Series(adjusted, index=tested.index, dtype=float))
+
+
+def against_baselines(comparisons: pd.DataFrame) -> pd.DataFrame:
+    """The comparisons of the first lens, which is the primary one if it was recorded, with each other."""
+    return comparisons[comparisons["lens"].isin(comparisons["lens"].head(1))]

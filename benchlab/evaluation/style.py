@@ -1,6 +1,7 @@
 """The one style of every figure: journal widths, editable text, and colours safe for colour-blind readers."""
 
 import io
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import cycle
@@ -53,6 +54,7 @@ _SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "benchlab",
 }
+_DRAWING = threading.RLock()  # Matplotlib's settings are global, and a Dask worker may have many threads
 _UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
@@ -81,7 +83,7 @@ def lens_styles(lenses: Iterable[str]) -> dict[str, LensStyle]:
 @contextmanager
 def paper_style() -> Iterator[None]:
     """Draw inside this block, or use `@paper_style()` on a function that draws."""
-    with matplotlib.rc_context(_SETTINGS):
+    with _DRAWING, matplotlib.rc_context(_SETTINGS):
         yield
 
 

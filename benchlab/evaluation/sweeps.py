@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from benchlab.errors import InputError
 from benchlab.evaluation.cache import code_key, key_of, lens_key, read_cached, write_cached
-from benchlab.evaluation.figures import lens_legend, plot_means, start_at_zero
 from benchlab.evaluation.outcomes import DATA_LOSS, METHODS
+from benchlab.evaluation.panels import lens_legend, letter_panels, plot_means, start_at_zero
 from benchlab.evaluation.results import Results
 from benchlab.evaluation.style import PAGE_IN, lens_styles, new_figure, paper_style
 from benchlab.measures import angle_between_deg
@@ -127,7 +128,10 @@ def _lit(scene: "Scene", ambient: float) -> "Scene":
 
 def sweep_table(results: Results) -> pd.DataFrame:
     """A row for each subject, lens, sweep and level. What is not cached is simulated here."""
-    return pd.DataFrame([row for job in sweep_jobs(results) for row in run_sweep(job)])
+    jobs = sweep_jobs(results)
+    if not jobs:
+        raise InputError("The sweeps need a pooled session from the virtual bench, and this study has none.")
+    return pd.DataFrame([row for job in jobs for row in run_sweep(job)])
 
 
 @paper_style()
@@ -152,5 +156,6 @@ def sweeps(results: Results, methods: Sequence[str] = METHODS) -> Figure:
                 axes.set(xlabel=label, title=f"{method} method")
                 axes.set_xticks(*ticks)
     start_at_zero(grid[:, ::2].flat)
+    letter_panels(grid.flat)
     lens_legend(figure, styles)
     return figure

@@ -6,15 +6,21 @@ import json
 import re
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 
+import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy import stats
 
 from benchlab import Study
 from benchlab.evaluation import build_report, figures, load_results
 from benchlab.evaluation.montage import montage, montage_frames
+from benchlab.evaluation.style import paper_style
 from benchlab.evaluation.tables import Cell, Table
 from benchlab.recording import Labels
 from benchlab.study.protocol import RandomStates
@@ -87,6 +93,38 @@ def test_the_page_says_that_the_baseline_won_and_what_was_run(report):
     assert "288 test frames from 12 sessions" in text
 
 
+def test_each_error_is_given_as_a_ratio_to_the_baselines_with_its_interval(study, report):
+    logs = np.log([2 + number / 10 for number in range(6)])
+    interval = stats.t.interval(0.95, 5, logs.mean(), stats.sem(logs))
+    ratios = pd.read_csv(study.reports_dir / "tables" / "ratios.csv").set_index(["method", "outcome"])
+    for outcome in ("axial_gaze_error", "slip_mae", "slip_mae_z"):
+        row = ratios.loc["network", outcome]
+        assert (row["lens"], row["against"]) == ("codesigned", "hyperbolic")
+        assert row[["ratio", "ratio_low", "ratio_high"]].tolist() == approx(np.exp([logs.mean(), *interval]))
+    (primary,) = (row for row in report.summary["comparisons"] if row["primary"])
+    assert primary["ratio"] == approx(np.exp(logs.mean()))
+    assert "and the ratio 2.24 (2.06 to 2.45)" in text_of(report.html_path)
+
+
+def test_an_interval_ends_where_the_measure_does(study, report):
+    row = pd.read_csv(study.reports_dir / "tables" / "headline.csv").iloc[0]
+    losses = [1 / 24, 0, 0, 0, 0, 0]
+    low, high = stats.t.interval(0.95, 5, np.mean(losses), stats.sem(losses))
+    assert low < 0 and row[["data_loss_low", "data_loss_high"]].tolist() == approx([0, high])
+
+
+def test_figures_drawn_on_many_threads_keep_their_style():
+    def text_setting_midway(_):
+        with paper_style():
+            time.sleep(0.01)
+            return matplotlib.rcParams["svg.fonttype"]
+
+    before = matplotlib.rcParams["svg.fonttype"]
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(text_setting_midway, range(8))) == {"none"}
+    assert matplotlib.rcParams["svg.fonttype"] == before
+
+
 def test_users_text_stays_text_and_the_page_needs_nothing_else(study, report):
     tags = []
     parser = HTMLParser()
@@ -111,7 +149,7 @@ def test_latex_escapes_what_would_end_or_extend_a_row():
 
 
 def test_figures_have_editable_text_and_say_that_they_are_simulated(report):
-    assert set(report.figures) == {"target_map", "per_subject", "montage", "slip", "cost"}
+    assert set(report.figures) == {"overview", "target_map", "per_subject", "montage", "slip", "cost"}
     for png in report.figures.values():
         assert ">simulated</text>" in png.with_suffix(".svg").read_text(encoding="utf-8")
         assert b"/FontFile2" in png.with_suffix(".pdf").read_bytes()  # TrueType, and not outlines
@@ -150,16 +188,22 @@ def test_a_deleted_file_comes_back(study, report):
 
 def test_a_real_eye_is_shown_only_while_its_owner_allows(tmp_path):
     study = make_study(tmp_path / "real", share_images=True, notes="a private remark")
-    path = record(
-        study, real=True, protocol=PROTOCOL.replace(random_states=RandomStates(count=9, x_mm=2, z_mm=3))
-    )
-    Labels.open(path).set(FIRST_TEST_FRAME, "A", TRUE_PUPIL)
+    protocol = PROTOCOL.replace(random_states=RandomStates(count=9, x_mm=2, z_mm=3), neutral_at_end=False)
+    labels = Labels.open(record(study, real=True, protocol=protocol))
+    labels.set(FIRST_TEST_FRAME, "A", TRUE_PUPIL)
+    labels.set(FIRST_TEST_FRAME, "B", (12, 8, 9, 9, 0))
     shared = build_report(study, simulations=False)
     assert "montage" in shared.figures
     assert "data:image/jpeg" in shared.html_path.read_text(encoding="utf-8")
     text = text_of(shared.html_path)
     assert "codesigned † never measured" in text
+    assert "never measured: codesigned" in shared.overview()
     assert "1 labelled frame" in text
+    agreement = pd.read_csv(study.reports_dir / "tables" / "labels.csv").iloc[0]
+    assert agreement[["label_iou", "twice_labelled_frames", "labeller_iou"]].tolist() == approx(
+        [0.905, 1, 0.81], abs=1e-3
+    )
+    assert "IoU between labellers" in text
     assert "private remark" not in text
     assert "simulated" not in text.lower()
 
@@ -187,3 +231,12 @@ def test_a_study_in_which_no_eye_was_found_reports_total_loss(tmp_path):
     record(study, calibrates=False, misses=range(24))
     scores = build_report(study, simulations=False).summary["lenses"]["codesigned"]
     assert (scores["data_loss"], scores["iou"], scores["gaze_error_deg"]["all"]) == (1, 0, None)
+
+
+@pytest.mark.parametrize("frames", [0, 3])
+def test_a_session_that_ended_before_any_test_is_shown_and_not_pooled(tmp_path, frames):
+    study = make_study(tmp_path / "study")
+    record(study, complete=False, most_frames=frames)
+    report = build_report(study, simulations=False)
+    assert (report.summary["frames"], report.warnings) == (0, [])
+    assert "Not pooled: incomplete" in text_of(report.html_path)

@@ -15,6 +15,7 @@ from benchlab.evaluation import load_results, sessions
 from benchlab.recording import Labels
 from benchlab.study import State, write_record
 from benchlab.tracking.model import read_model_info
+from benchlab.workflows.withdraw import withdraw
 from tests.support.known_answers import (
     FIRST_TEST_FRAME,
     PROTOCOL,
@@ -218,3 +219,38 @@ def test_flags_name_faults_and_leave_nothing_out(study):
     }
     assert results.sessions.set_index("subject").loc["S02", "drift_mm"] == approx(0.8)
     assert results.summary["lenses"]["codesigned"]["data_loss"] == approx((0 + 4 / 24 + 1) / 3)
+
+
+def test_head_movement_is_given_at_each_return_to_neutral(study):
+    record(study, drift_mm=0.4, protocol=PROTOCOL.replace(neutral_between=True))
+    results = load_results(study)
+    assert results.neutrals["moved_mm"].tolist() == approx([0, 0, 0.4])
+    assert results.sessions.loc[0, ["drift_mm", "head_movement_mm"]].tolist() == approx([0.4, 0.4])
+
+
+def test_labels_on_a_virtual_session_are_scored_apart_from_the_truth(study):
+    Labels.open(record(study)).set(FIRST_TEST_FRAME, "A", (12, 8, 9, 9, 0))
+    results = load_results(study)
+    assert results.sessions.loc[0, ["label_iou", "labelled_frames"]].tolist() == approx([1, 1], abs=1e-3)
+    assert results.summary["lenses"]["codesigned"]["iou"] == approx(0.81, abs=1e-3)
+
+
+def test_a_newer_session_and_one_with_unknown_states_are_named_as_such(study):
+    record(study)
+    with h5py.File(record(study, "S02"), "r+") as file:
+        file.attrs["format_version"] = 2
+    with h5py.File(record(study, "007"), "r+") as file:
+        file["frames/state"][FIRST_TEST_FRAME] = "other"
+    unknown, newer = load_results(study).problems["problem"]
+    assert "no state 'other'" in unknown and "from a newer benchlab" in newer
+
+
+def test_a_withdrawn_subjects_session_from_a_backup_is_not_shown(study, tmp_path):
+    record(study)
+    backup = shutil.copytree(record(study, "S02").parent, tmp_path / "backup")
+    withdraw(study.folder, "S02", lambda erasure: True)
+    shutil.copytree(backup, study.sessions_dir / "S02")
+    results = load_results(Study.open(study.folder))
+    assert results.sessions["subject"].tolist() == ["S01"]
+    assert "has withdrawn" in results.problems["problem"].item()
+    assert not (study.cache_dir / "S02").exists()

@@ -50,6 +50,7 @@ def test_a_missing_lens_drops_a_subject_from_its_pairs_only_and_tests_are_adjust
     assert (primary["method"], primary["outcome"]) == ("network", "axial_gaze_error")
     assert primary["ratio_high"] < 1
     ordered = result.sort_values("p")
-    ranks = np.arange(1, 37)
-    raised = ordered["p"].to_numpy() * 36 * np.sum(1 / ranks) / ranks
-    assert ordered["p_adjusted"].tolist() == approx([min(1, *raised[i:]) for i in range(36)])
+    tests = 3 * len(OUTCOMES) * len(METHODS)
+    ranks = np.arange(1, tests + 1)
+    raised = ordered["p"].to_numpy() * tests * np.sum(1 / ranks) / ranks
+    assert ordered["p_adjusted"].tolist() == approx([min(1, *raised[i:]) for i in range(tests)])

@@ -60,6 +60,7 @@ def record(
     level=100,
     calibrates=True,
     protocol=PROTOCOL,
+    most_frames=None,
     **header,
 ):
     """`blinks` and `misses` count test frames: the eye is shut, or it is open but the pupil is not found."""
@@ -98,7 +99,7 @@ def record(
                 add("test", state, target_deg, fixation, image, shut=count in blinks)
                 count += 1
     with Recorder.start(study.sessions_dir, SessionHeader(**fields)) as recorder:
-        for image, row in frames:
+        for image, row in frames[:most_frames]:
             recorder.add_frame(image, row)
         return recorder.seal(complete)
 
