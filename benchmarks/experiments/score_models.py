@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchlab.files import replacing
 from benchlab.measures import angle_between_deg, ellipse_iou
-from benchlab.study import LensProfile, Protocol, default_rig, read_lens, read_record, shipped_lens
+from benchlab.study import LensProfile, Protocol, Rig, default_rig, read_lens, read_record, shipped_lens
 from benchlab.study.starter import shipped_file
 from benchlab.tracking import METHODS, Tracker
 
@@ -59,14 +59,14 @@ def scenes(protocol_name: str, seed: int) -> Arrays:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def exposed(lens: LensProfile, rendered: Arrays, seed: int) -> Arrays:
+def exposed(lens: LensProfile, rendered: Arrays, seed: int, rig: Rig | None = None) -> Arrays:
     """The scenes' raw frames through a lens, with the true pupils in its pixels."""
     import torch
 
     from benchlab.measures import Ellipse
     from benchlab.virtual.sensor import VirtualSensor
 
-    sensor = VirtualSensor(default_rig(), lens)
+    sensor = VirtualSensor(rig or default_rig(), lens)
     images = []
     for index, scene in enumerate(zip(rendered.pop("radiance"), rendered.pop("depth_mm"), strict=True)):
         signal = sensor.imager.expose(*(torch.from_numpy(array)[None].float() for array in scene))
