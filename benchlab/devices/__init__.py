@@ -1,6 +1,6 @@
 """The stage, camera and display interfaces, and the drivers for real instruments."""
 
-from benchlab.devices.bench import Bench, SystemClock, load_driver, make_clock, open_bench
+from benchlab.devices.bench import Bench, SystemClock, make_clock, open_bench
 from benchlab.devices.interfaces import (
     Camera,
     Clock,
@@ -29,7 +29,6 @@ __all__ = [
     "StageStatus",
     "SystemClock",
     "Truth",
-    "load_driver",
     "make_clock",
     "open_bench",
 ]

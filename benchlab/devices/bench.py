@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from importlib.metadata import entry_points
 from typing import Any, Self
 
 from benchlab.devices.interfaces import Camera, Clock, Device, DeviceError, Display, Setup, Stage
 from benchlab.errors import InputError
+from benchlab.study.drivers import find_driver
 from benchlab.study.lens import LensProfile
 from benchlab.study.rig import VIRTUAL, Rig
 from benchlab.study.subjects import Subject
@@ -112,7 +112,7 @@ def open_bench(
     with ExitStack() as opened:
 
         def connect(group: str, config: Any, setup: Setup) -> Any:
-            device = load_driver(group, config.driver)(config, setup)
+            device = find_driver(group, config.driver).load()(config, setup)
             opened.callback(device.close)
             return device
 
@@ -134,19 +134,8 @@ def open_bench(
 def make_clock(rig: Rig) -> Clock:
     """A clock that jumps if nothing on the rig is real or paced, otherwise the system's."""
     if rig.all_virtual and not rig.virtual.realtime:
-        return load_driver("clocks", VIRTUAL)()
+        return find_driver("clocks", VIRTUAL).load()()
     return SystemClock()
-
-
-def load_driver(group: str, name: str) -> Callable[..., Any]:
-    """The entry point `name` of `benchlab.stages`, `.cameras`, `.displays` or `.clocks`."""
-    drivers = entry_points(group=f"benchlab.{group}")
-    if name not in drivers.names:
-        raise InputError(
-            f"The rig file names the driver '{name}', which is not installed. "
-            f"For {group}, use one of: {', '.join(sorted(drivers.names))}."
-        )
-    return drivers[name].load()
 
 
 def _call_all(actions: Iterable[Callable[[], None]]) -> None:

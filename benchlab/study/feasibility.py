@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from benchlab.errors import InputError
+from benchlab.study.drivers import find_driver
 from benchlab.study.folder import Study
 from benchlab.study.protocol import Block
 from benchlab.study.rig import VIRTUAL
@@ -11,6 +13,8 @@ from benchlab.study.seating import Seating, beyond_travel, default_seating
 
 def study_obstacles(study: Study) -> list[str]:
     """What would stop a session wherever neutral is set, or on a virtual rig at its own neutral."""
+    if found := list(_driver_obstacles(study)):
+        return found
     indices = [study.subject_index(subject.id) for subject in study.subjects] or [0]
     drawn = indices if study.protocol.random_states else indices[:1]
     seating = default_seating(study.rig)
@@ -66,6 +70,21 @@ def protocol_obstacles(study: Study, eye: str, plan: Sequence[Block]) -> Iterato
                 f"{path}: two states are {step_mm:g} mm apart along {axis.upper()}, too near to tell apart "
                 f"when stages.{axis}.tolerance_mm is {tolerance_mm:g}. Keep that under half the step."
             )
+
+
+def _driver_obstacles(study: Study) -> Iterator[str]:
+    rig = study.rig
+    for field, group, name in (
+        ("camera", "cameras", rig.camera.driver),
+        ("stages.x", "stages", rig.stages.x.driver),
+        ("stages.z", "stages", rig.stages.z.driver),
+        ("display", "displays", rig.display.driver),
+    ):
+        try:
+            if name != VIRTUAL:  # the search takes longer than reading a whole study
+                find_driver(group, name)
+        except InputError as error:
+            yield f"{study.rig_path}: {field}.driver: {error}"
 
 
 def _span_obstacles(study: Study, plan: Sequence[Block]) -> Iterator[str]:

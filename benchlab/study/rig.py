@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    StringConstraints,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -26,6 +27,7 @@ DEFAULT_EXPOSURE_MS = 5.0
 _SERIAL_STAGES = ("kdc101", "esp300", "zaber")
 
 PixelFormat = Literal["Mono8", "Mono10", "Mono12", "Mono16"]
+DriverName = Annotated[str, StringConstraints(to_lower=True)]
 SerialNumber = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 # A YAML reader may hand over text, which pydantic converts for an int but not for a Literal.
 Sign = Annotated[
@@ -64,7 +66,7 @@ class CameraSettings(Record):
 
 
 class CameraConfig(Record):
-    driver: str = VIRTUAL
+    driver: DriverName = VIRTUAL
     cti: str | None = None
     """The full path of the vendor's GenTL producer."""
     serial: SerialNumber | None = None
@@ -103,7 +105,7 @@ class CameraConfig(Record):
 class StageConfig(Record):
     """One axis. Positions are in the controller's own coordinates, after homing."""
 
-    driver: str = VIRTUAL
+    driver: DriverName = VIRTUAL
     serial: SerialNumber | None = None
     port: str | None = None
     """Where to look if no USB port carries `serial` or `usb_serial`."""
@@ -169,7 +171,7 @@ class Stages(Record):
 class DisplayConfig(Record):
     """A flat screen, square to the subject's straight ahead. x is right and y up from its middle."""
 
-    driver: str = VIRTUAL
+    driver: DriverName = VIRTUAL
     monitor: NonNegativeInt = 0
     size_mm: tuple[PositiveFloat, PositiveFloat] = (531.0, 299.0)
     distance_mm: PositiveFloat = 600.0

@@ -5,8 +5,10 @@ import pytest
 
 from benchlab.errors import InputError
 from benchlab.measures import fick_to_vector
-from benchlab.study import Rig, default_rig, read_record, shipped_lens, starter_dir, write_record
+from benchlab.study import Rig, read_record, shipped_lens, starter_dir, write_record
+from benchlab.study.feasibility import study_obstacles
 from benchlab.study.rig import DisplayConfig
+from tests.support.benches import tiny_study
 from tests.support.rigs import open_stages
 
 
@@ -82,8 +84,14 @@ def test_a_target_lies_in_its_direction_from_the_tracked_eye(eye, eye_mm):
     assert not display.shows((40, 0), eye)
 
 
-def test_an_unknown_driver_is_refused_with_the_choices():
-    rig = default_rig()
-    stages = rig.stages.replace(z=rig.stages.z.replace(driver="kdc", neutral_mm=None))
-    with pytest.raises(InputError, match=r"'kdc'.*esp300, kdc101, manual"):
-        open_stages(rig.replace(stages=stages, safety={}))
+def test_a_drivers_name_may_have_capitals(edited):
+    assert edited("thorlabs", ("driver: kdc101", "driver: KDC101")) == edited("thorlabs")
+    assert edited("virtual", ("driver: virtual", "driver: Virtual")).all_virtual
+
+
+def test_an_unknown_driver_is_named_by_check_and_on_connecting(edited, tmp_path):
+    rig = edited("thorlabs", ("driver: kdc101", "driver: kdc"))
+    (obstacle,) = study_obstacles(tiny_study(tmp_path, rig))
+    assert "stages.x.driver: No driver named 'kdc'" in obstacle
+    with pytest.raises(InputError, match="Did you mean 'kdc101'"):
+        open_stages(rig)

@@ -69,9 +69,6 @@ def main():
     parser.add_argument("--workers", type=int, default=1, help="trials mostly wait, so several fit on a core")
     options = parser.parse_args()
     benchlab.devices.bench.SystemClock = HastyClock
-    entry_points = benchlab.devices.bench.entry_points
-    groups = {f"benchlab.{g}": entry_points(group=f"benchlab.{g}") for g in ("stages", "cameras", "displays")}
-    benchlab.devices.bench.entry_points = lambda group: groups[group]  # scanning takes longer than a trial
     lengths = measure_a_run()
     # Forks then start warm. Zaber's library has threads that would not survive one, so each loads it anew.
     for make in ("kdc101", "esp300"):
