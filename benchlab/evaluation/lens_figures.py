@@ -63,7 +63,9 @@ def psfs(lenses: Sequence[LensProfile], depths_mm: Sequence[float] = DEPTHS_MM) 
             light = _draw(axes, np.sqrt(psf.clip(0) / max(psf.max(), 1e-12)), cmap="magma", vmin=0, vmax=1)
         rest[0].plot([4, 4 + _SCALE_BAR_UM / pitch_um], [_PSF_SIDE - 5] * 2, color="white", scalex=False)
         rest[0].text(4, _PSF_SIDE - 8, f"{_SCALE_BAR_UM} µm", color="white", size=5.5)
-    for axes, title in zip(grid[0], ["Phase", *(f"{depth:.3g} mm" for depth in depths_mm)], strict=True):
+    for axes, title in zip(
+        grid[0], ["Designed phase", *(f"{depth:.3g} mm" for depth in depths_mm)], strict=True
+    ):
         axes.set_title(title)
     bar = figure.colorbar(phase, grid[-1, 0].inset_axes((0.1, -0.14, 0.8, 0.07)), orientation="horizontal")
     bar.set_ticks([-np.pi, 0, np.pi], labels=["−π", "0", "π"])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from benchlab.errors import InputError
 from benchlab.files import replacing
-from benchlab.optics.sampling import centred, spreading
+from benchlab.optics.sampling import resampling
 from benchlab.study.lens import ArrayFile, Measurement, file_sha256
 
 FORMAT_VERSION = 1
@@ -49,7 +49,7 @@ class PsfStack:
         """The stack at other depths, linearly in 1 / depth and held beyond its ends, on another grid."""
         blend = [np.interp(-1 / depths_mm, -1 / self.depths_mm, row) for row in np.eye(len(self.depths_mm))]
         psfs = torch.tensordot(torch.from_numpy(np.stack(blend, axis=1)).float(), self.psfs, dims=1)
-        shares = spreading(centred(self.psfs.shape[-1], self.pitch_um), size, pitch_um)
+        shares = resampling(self.psfs.shape[-1], self.pitch_um, size, pitch_um)
         return shares @ psfs @ shares.T
 
 

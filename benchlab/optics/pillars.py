@@ -87,18 +87,24 @@ def pillar_response(x: Tensor, y: Tensor, wavelength_ratio: float, error_nm: flo
 
     `error_nm` is `Flaws.diameter_error_nm`. The table serves other design wavelengths by scaling.
     """
-    table, part_nm = pillar_table(), error_nm / math.sqrt(3)
-    wavelength_nm = DESIGN_WAVELENGTH_NM * wavelength_ratio
-    perfect = table.efficiency(torch.zeros(()), DESIGN_WAVELENGTH_NM)
+    part_nm = error_nm / math.sqrt(3)
+    biases_nm, response = _response_to_bias(DESIGN_WAVELENGTH_NM * wavelength_ratio, part_nm)
     if not error_nm:
-        return table.efficiency(torch.zeros(()), wavelength_nm) / perfect
+        return response[0]
     rng = np.random.default_rng(seed)
-    coefficients = torch.from_numpy(rng.standard_normal((_ERROR_GRID_SIDE, _ERROR_GRID_SIDE)))
-    smooth = (spline_basis(y, _ERROR_GRID_SIDE) @ coefficients * spline_basis(x, _ERROR_GRID_SIDE)).sum(-1)
+    coefficients = torch.from_numpy(rng.standard_normal((_ERROR_GRID_SIDE, _ERROR_GRID_SIDE))).float()
+    across, down = (spline_basis(position.float(), _ERROR_GRID_SIDE) for position in (x, y))
+    smooth = (down @ coefficients * across).sum(-1)
     bias_nm = part_nm * (rng.choice([-1, 1]) + (smooth - smooth.mean()) / smooth.std())
-    biases_nm = torch.linspace(bias_nm.min(), bias_nm.max(), 65, dtype=torch.float64)
-    response = table.efficiency(biases_nm, wavelength_nm, part_nm) / perfect
-    return _interpolate(bias_nm, biases_nm, response).to(torch.complex64)
+    return _interpolate(bias_nm, biases_nm, response)
+
+
+@functools.lru_cache(maxsize=32)
+def _response_to_bias(wavelength_nm: float, part_nm: float) -> tuple[Tensor, Tensor]:
+    """Biases out to 6 × `part_nm`, and the efficiency at each with as much scatter, over a perfect lens's."""
+    table, biases_nm = pillar_table(), part_nm * torch.linspace(-6, 6, 121 if part_nm else 1)
+    perfect = table.efficiency(torch.zeros(()), DESIGN_WAVELENGTH_NM)
+    return biases_nm, table.efficiency(biases_nm, wavelength_nm, part_nm) / perfect
 
 
 def _levels_rad() -> Tensor:

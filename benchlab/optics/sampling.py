@@ -26,6 +26,13 @@ def spreading(source: Tensor, count: int, pitch: float) -> Tensor:
     return cubic((centred(count)[:, None] * pitch - source) / pitch).float()
 
 
+def resampling(source_count: int, source_pitch: float, count: int, pitch: float) -> Tensor:
+    """As `spreading`, for light that fills the samples of another grid, which may be the coarser."""
+    width = max(source_pitch, pitch)
+    offsets = centred(count, pitch)[:, None] - centred(source_count, source_pitch)
+    return (cubic(offsets / width) * pitch / width).float()
+
+
 def integrating(count: int, pixels: int, samples_per_pixel: Tensor) -> Tensor:
     """Weights (pixels, count) that average a row of samples over each pixel of a sensor.
 

@@ -166,11 +166,13 @@ class _Stepper:
     def _expose(self) -> list[Exposure]:
         exposures, usual_ms = [], self._settings.exposure_ms or DEFAULT_EXPOSURE_MS
         for factor in _EXPOSURE_FACTORS:
-            held = self._camera.configure(self._settings.replace(exposure_ms=usual_ms * factor))
+            try:
+                held = self._camera.configure(self._settings.replace(exposure_ms=usual_ms * factor))
+            except InputError:  # beyond this camera's range, which holds the usual exposure at least
+                continue
             exposure_ms = held.exposure_ms or usual_ms * factor
-            timeout_s = GRAB_TIMEOUT_S + 1 / self._rig.camera.frame_rate_hz + exposure_ms / 1000
             self._camera.discard_stale()
-            frames = np.stack([self._camera.grab(timeout_s).image for _ in range(self._sweep.frames)])
+            frames = np.stack([self._camera.grab(GRAB_TIMEOUT_S).image for _ in range(self._sweep.frames)])
             scale = np.float32(1 / held.full_scale)
             exposures.append(Exposure(exposure_ms, frames.mean(0, np.float32) * scale, frames.max(0) * scale))
         return exposures

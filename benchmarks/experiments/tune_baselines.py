@@ -17,8 +17,8 @@ from benchlab.study import shipped_lens
 from benchlab.study.lens import Helix
 
 FOCUS_MM = (19, 21, 23, 25, 27, 29, 31, 33, 36, 40, 45, 52, 60, 100)
-HELIX_FOCUS_MM = (26, 30, 36)
-ZONES, EXPONENTS = (2, 3, 5, 9, 16, 28, 45, 70), (0.25, 0.5, 1.0)
+HELICES = product((10, 20, 28, 36, 45, 70), (0.5, 0.8, 1.0, 1.25, 1.5))  # zones and exponent
+VORTICES = product((2, 3, 5), (0.5, 1.0, 2.0))  # too few zones to make two lobes
 SEED = 1
 
 
@@ -37,12 +37,13 @@ def tune(name, candidates, eyes):
     nearby = {
         (focus_mm + step_mm, helix): None for focus_mm, helix in leaders for step_mm in (-2, -1, 0, 1, 2)
     }
-    for (focus_mm, helix), score in ranked(nearby, eyes)[:8]:
+    for (focus_mm, helix), score in ranked(nearby, eyes)[:4]:
         print(f"{name}: {score:.1f} with focus_mm={focus_mm} {helix or ''}", flush=True)
 
 
 if __name__ == "__main__":
     eyes = list(probes(20, SEED))
     tune("defocused", [(focus_mm, None) for focus_mm in FOCUS_MM], eyes)
-    helices = [Helix(zones=zones, exponent=exponent) for zones, exponent in product(ZONES, EXPONENTS)]
-    tune("double-helix", list(product(HELIX_FOCUS_MM, helices)), eyes)
+    for name, shapes, focus_mm in (("double-helix", HELICES, (28, 31, 36)), ("vortex", VORTICES, (26, 30))):
+        helices = [Helix(zones=zones, exponent=exponent) for zones, exponent in shapes]
+        tune(name, list(product(focus_mm, helices)), eyes)
