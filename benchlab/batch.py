@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+# Otherwise loky takes the import of torch for a leak, and restarts the worker.
+_WORKER_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
 _IDLE_WORKER_LIFE_S = 60  # also ends the workers of a parent that was killed
 
 
@@ -24,7 +26,7 @@ def open_executor(scheduler: str | None = None, workers: int | None = None) -> I
     if scheduler is None:
         from loky import ProcessPoolExecutor  # unlike multiprocessing, needs no __main__ guard in scripts
 
-        pool = ProcessPoolExecutor(workers, timeout=_IDLE_WORKER_LIFE_S, env=_ONE_THREAD)
+        pool = ProcessPoolExecutor(workers, timeout=_IDLE_WORKER_LIFE_S, env=_WORKER_ENVIRONMENT)
         try:
             yield pool
         finally:
