@@ -60,7 +60,7 @@ def _start_up(folder: Path) -> Iterator[Ratio]:
 
 
 def _on_real_drivers(folder: Path) -> Iterator[Ratio]:
-    protocol = TINY.replace(frames_per_target=8, landing_s=0.1)
+    protocol = TINY.replace(frames_per_target=8)
     with emulated_study(folder / "real", protocol, speedup=20) as lab, running_app(folder) as app:
         page, carriages, delays_s = app.seat(lab.study.folder), (lab.x.carriage, lab.z.carriage), []
         app.type(page.step_field, "5")
@@ -90,9 +90,9 @@ def _on_real_drivers(folder: Path) -> Iterator[Ratio]:
 def _press_escape_soon(app: App) -> list[float]:
     """From another thread, so that the key waits in the event queue as a real one does."""
     pressed_s: list[float] = []
+    key = QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_Escape, Qt.KeyboardModifier.NoModifier)
 
     def press() -> None:
-        key = QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_Escape, Qt.KeyboardModifier.NoModifier)
         pressed_s.append(time.perf_counter())
         QCoreApplication.postEvent(app.window, key)
 

@@ -249,6 +249,7 @@ class Desk(QObject):
                 self.station.close()
 
     def _attempt(self, job: Job, then: Callable[[Any], object]) -> None:
+        outcome: Callable[[], object]
         try:
             if self.station is None or not self._suits(self.station):
                 self._close_station()

@@ -29,7 +29,7 @@ class GamePage(QWidget):
         super().__init__()
         self.desk = desk
         self.game: Game | None = None
-        self._calibration: Calibration | None = None
+        self.last_calibration: Calibration | None = None
         self._playing = False
         self.view, self.subject_view = GameView(), GameView()
         self.subject_view.stop_requested.connect(desk.stop)
@@ -57,7 +57,7 @@ class GamePage(QWidget):
 
     def play(self) -> None:
         desk, move_after_s = self.desk, self.move_field.value()
-        borrowed = self._calibration if self.borrow_box.isChecked() else None
+        borrowed = self.last_calibration if self.borrow_box.isChecked() else None
         if not desk.is_seated():
             return
 
@@ -91,7 +91,7 @@ class GamePage(QWidget):
         self._playing = False
         self.subject_view.hide()
         game = self.game
-        self._calibration = (game and game.calibration) or self._calibration
+        self.last_calibration = (game and game.calibration) or self.last_calibration
         logged = game and game.log_path and game.log_path.relative_to(self.desk.study.folder)
         self.status.setText(f"Game over. Each mole is logged in {logged}." if logged else "Not playing.")
         self.view.present(None)
@@ -122,7 +122,7 @@ class GamePage(QWidget):
             fill_monitor(self.subject_view, choose_monitor(desk.study.rig.display.monitor))
 
     def _refresh(self) -> None:
-        idle, last = self.desk.ready, self._calibration
+        idle, last = self.desk.ready, self.last_calibration
         self.play_button.setEnabled(idle)
         self.end_button.setEnabled(self._playing and self.game is not None)
         self.move_field.setEnabled(idle)

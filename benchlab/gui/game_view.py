@@ -10,7 +10,6 @@ from PyQt6.QtGui import (
     QImage,
     QKeyEvent,
     QPainter,
-    QPainterPath,
     QPaintEvent,
     QPen,
     QPolygonF,
@@ -27,6 +26,7 @@ from benchlab.workflows.game_rules import HOLES_DEG, Direction
 _HIT_SHOWN_S = 0.35
 _MOLE_RADIUS_DEG = 1.9
 _INSET_PX = 400  # a larger frame is thinned to about this width
+_SHADE = QColor(0, 0, 0, 190)
 _INSET_SHARE = 0.2  # of the screen's width
 
 
@@ -141,21 +141,24 @@ class GameView(QWidget):
 
 
 def _draw_arrows(painter: QPainter, inset: QRectF) -> None:
-    """The stages' move, in a corner of the inset. A dark rim keeps it legible on bright skin."""
-    corner = inset.bottomLeft() + QPointF(12, -12)
-    arrows, names = QPainterPath(), QPainterPath()
+    """The stages' move, along two edges of the inset, which are darkened so that it shows on bright skin."""
+    band = painter.fontMetrics().height() + 6
+    painter.fillRect(inset.adjusted(0, inset.height() - band, 0, 0), _SHADE)
+    painter.fillRect(inset.adjusted(0, 0, band - inset.width(), -band), _SHADE)
+    corner = inset.bottomLeft() + QPointF(band, -band) / 2
+    painter.setPen(QPen(QColor(theme.LABELLED), 2.5))
     for name, way, length in (
         (f"X {SLIP.x_mm:+g} mm", QPointF(1, 0), 0.35 * inset.width()),
-        (f"Z {SLIP.z_mm:+g} mm", QPointF(0, -1), inset.height() - 24),
+        (f"Z {SLIP.z_mm:+g} mm", QPointF(0, -1), inset.height() - band),
     ):
         tip, side = corner + way * length, QPointF(way.y(), way.x()) * 5
-        arrows.addPolygon(QPolygonF([corner, tip]))
-        arrows.addPolygon(QPolygonF([tip - way * 8 + side, tip, tip - way * 8 - side]))
-        names.addText(tip + QPointF(10, 5), painter.font(), name)
-    for path, width in ((arrows, 5), (names, 3)):
-        painter.strokePath(path, QPen(QColor("black"), width, join=Qt.PenJoinStyle.RoundJoin))
-    painter.strokePath(arrows, QPen(QColor(theme.LABELLED), 2.5))
-    painter.fillPath(names, QColor(theme.LABELLED))
+        painter.drawLine(corner, tip)
+        painter.drawPolyline(QPolygonF([tip - way * 8 + side, tip, tip - way * 8 - side]))
+        place = QRectF(
+            tip + QPointF(band, -band) / 2, QSizeF(painter.fontMetrics().size(0, name).width() + 8, band)
+        )
+        painter.fillRect(place, _SHADE)
+        painter.drawText(place, Qt.AlignmentFlag.AlignCenter, name)
 
 
 def _draw_mole(painter: QPainter, struck: bool, dwell: float) -> None:
@@ -174,8 +177,15 @@ def _draw_mole(painter: QPainter, struck: bool, dwell: float) -> None:
 
 
 def _draw_mallet(painter: QPainter, striking: bool) -> None:
-    """Its face is at the gaze, and the rest lies aside, so that it does not hide the mole."""
-    painter.rotate(5 if striking else 35)
+    """A ring at the gaze, and a mallet that is raised clear of the mole until it strikes there."""
+    painter.setPen(QPen(QColor(theme.PREDICTED), 0.07))
+    painter.drawEllipse(QPointF(), 0.3, 0.3)
+    painter.setPen(Qt.PenStyle.NoPen)
+    if not striking:
+        grip = QPointF(1.9, -0.53)
+        painter.translate(grip)
+        painter.rotate(24)
+        painter.translate(-grip)
     painter.setBrush(QColor("#d9c29a"))
     painter.drawRoundedRect(QRectF(0, -0.62, 1.9, 0.18), 0.08, 0.08)
     painter.setBrush(QColor(theme.PREDICTED))

@@ -108,10 +108,12 @@ class Trace(_Plot):
 
     def redraw(self) -> None:
         samples = np.array(self.samples).reshape(-1, 5)
+        times_s = samples[:, 0]
+        steps_s = np.r_[times_s[:1], (times_s[1:] + times_s[:-1]) / 2, times_s[-1:]]
         for axis, (line, dots) in enumerate(zip(self._lines, self._dots, strict=True)):
-            line.setData(samples[:, 0], samples[:, 1 + axis], stepMode="left" if len(samples) else None)
+            line.setData(steps_s, samples[:, 1 + axis], stepMode="center" if len(samples) else None)
             known = np.isfinite(samples[:, 3 + axis])
-            dots.setData(samples[known, 0], samples[known, 3 + axis])
+            dots.setData(times_s[known], samples[known, 3 + axis])
         extent = max(self._least_extent, 1.2 * np.nanmax(np.abs(samples[:, 1:3]), initial=0))
-        start_s = max(samples[-1, 0] - self.span_s, 0) if len(samples) else 0
+        start_s = max(times_s[-1] - self.span_s, 0) if len(samples) else 0
         self.setRange(xRange=(start_s, start_s + self.span_s), yRange=(-extent, extent), padding=0.02)

@@ -189,7 +189,8 @@ class ReviewPage(QWidget):
         self._change(Labelling.clear)
 
     def _undo(self) -> None:
-        self._change(lambda labelling, _: labelling.can_undo and self.slider.setValue(labelling.undo()))
+        if self.labelling and self.labelling.can_undo:
+            self._change(lambda labelling, _: self.slider.setValue(labelling.undo()))
 
     def _adopt(self) -> None:
         if self.labelling and (pupil := self.labelling.prediction(self.slider.value())):

@@ -30,7 +30,7 @@ class Tasks(QObject):
         super().__init__()
         self.pending = 0
         self.closing = False
-        self._called.connect(self._call, Qt.ConnectionType.QueuedConnection)  # type: ignore[call-arg]
+        self._called.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
     def soon(self, action: Callable[[], object]) -> None:
         """Have the window's thread call `action`. Any thread may ask, and none waits."""
@@ -59,6 +59,7 @@ class Tasks(QObject):
         """Do `job` on a thread of its own. Afterwards call `always` here, and `then` if it succeeded."""
 
         def work() -> None:
+            deliver: Callable[[], object]
             try:
                 deliver = partial(then, job())
             except Exception as error:

@@ -141,11 +141,13 @@ class MainWindow(QWidget):
         self.tasks.closing = True
         if self.tasks.pending:
             event.ignore()
-            self.tasks.soon(
-                lambda: self.tasks.closing and self.news.tell("Closing, once the work in hand is saved…")
-            )
+            self.tasks.soon(self._tell_closing)
         elif self.desk:
             self.desk.shut_down()
+
+    def _tell_closing(self) -> None:
+        if self.tasks.closing:  # a fault may have called it off, and must stay on show
+            self.news.tell("Closing, once the work in hand is saved…")
 
     def _close_if_asked(self) -> None:
         if self.tasks.closing:

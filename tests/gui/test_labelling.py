@@ -14,7 +14,7 @@ Key = Qt.Key
 
 @pytest.fixture
 def path(study):
-    return record(study.sessions_dir, shape=(128, 192))
+    return record(study.sessions_dir, shape=study.lens("hyperbolic").shape_px)
 
 
 @pytest.fixture

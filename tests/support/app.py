@@ -43,13 +43,14 @@ def small_study(folder, protocol=TINY):
 
 
 @contextmanager
-def emulated_study(folder, protocol=TINY, speedup=1.0, role="phantom", **camera_changes):
+def emulated_study(folder, protocol=TINY, speedup=1.0, role="phantom"):
     """A study on real drivers: two emulated KDC101s, a GenTL producer and the Qt display."""
     study = Study.create(folder, [Subject(id="S01", eye="right", role=role)])
-    camera = Producer(folder, shape=(128, 192))
+    lens = study.lens("codesigned")
+    camera = Producer(folder, shape=lens.shape_px)
     camera.sensor[:] = 30000
     with Kdc101Emulator(1, 20, speedup=speedup) as x, Kdc101Emulator(2, 12, speedup=speedup) as z:
-        config = camera.camera_config(frame_rate_hz=50, **camera_changes)
+        config = camera.camera_config(frame_rate_hz=50, pixel_pitch_um=lens.pitch_um)
         parts = {"camera": config, "display": {"driver": "qt"}}
         rig = emulated_rig(x.stage_config(park_mm=20), z.stage_config(), **parts)
         write_record(study.rig_path, rig)
