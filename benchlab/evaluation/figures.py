@@ -28,6 +28,7 @@ from benchlab.evaluation.style import (
 
 PAPER_MMACS = 480  # Sun et al. 2026, "Efficient Nano-Optical Eye Tracking for Smart Glasses"
 _MOST_LEVELS = 7  # more positions than this along an axis are gathered into as many bins
+_LARGEST_MARKER_PT = 13
 _CLUSTER_PT = 33  # the most that one target's markers take up
 _TARGETS_PT = (160, 100)  # from the first target to the last, across and up a panel
 
@@ -115,7 +116,9 @@ def slip(results: Results, methods: Sequence[str] = METHODS) -> Figure:
             predicted, error = row[column], row[column + 2]
             predicted.axline((0, 0), slope=1, color=FAINT, linewidth=0.8, zorder=0)
             plot_means(predicted, states, "level", f"{method}_slip_{axis}_mm", styles, joined=False)
-            predicted.set(ylabel=f"Predicted {axis.upper()} (mm)")
+            ends_mm = (*predicted.get_xlim(), *predicted.get_ylim())
+            span_mm = (min(ends_mm), max(ends_mm))
+            predicted.set(xlim=span_mm, ylim=span_mm, ylabel=f"Predicted {axis.upper()} (mm)")
             plot_means(error, states, "level", f"{method}_error_deg", styles)
             error.set(ylabel="Gaze error (°)")
             for axes in (predicted, error):
@@ -178,7 +181,7 @@ def _ring(lenses: int, columns: int, rows: int) -> tuple[float, NDArray[np.float
     radius_pt = room_pt / (1 + gap) / 2
     turns_rad = np.pi * (0.75 if lenses == 4 else 1) - np.arange(lenses) * 2 * np.pi / lenses
     offsets_pt = radius_pt * np.column_stack([np.cos(turns_rad), np.sin(turns_rad)])
-    return 1.9 * radius_pt * gap, offsets_pt if lenses > 1 else np.zeros((1, 2))
+    return min(1.9 * radius_pt * gap, _LARGEST_MARKER_PT), offsets_pt if lenses > 1 else np.zeros((1, 2))
 
 
 def _shifted(axes: Axes, right_pt: float, up_pt: float) -> Transform:

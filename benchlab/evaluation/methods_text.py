@@ -57,6 +57,8 @@ def _protocol(protocol: Protocol) -> str:
     repeats = {"between states": protocol.neutral_between, "at the end": protocol.neutral_at_end}
     if slips and any(repeats.values()):
         tested += f", with neutral repeated {listed(when for when, asked in repeats.items() if asked)}"
+    if slips and protocol.neutral_between and (fewer := protocol.neutral_between_targets):
+        tested += f" ({counted(len(fewer.directions_deg), 'target')} at each return between states)"
     targets = protocol.targets.directions_deg
     azimuth_deg, elevation_deg = (max(map(abs, axis)) for axis in zip(*targets, strict=True))
     return (

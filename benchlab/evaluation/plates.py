@@ -23,12 +23,6 @@ from benchlab.progress import Progress
 _BOTH = "Above, the network method; below, the refined method."
 _BARS = "Means over subjects, with 95% intervals; one that leaves its panel is cut."
 _CAPTIONS: dict[Callable[[Results], Figure], str] = {
-    overview: (
-        "Left, gaze error with each source of slip, on a log scale: none, each method's prediction, and what "
-        "is known of the true slip. Middle, each subject's result, joined across lenses. Right, the first "
-        f"lens's error as a multiple of each other's, which is below 1 where it is better. {_BARS} The "
-        "titles name the method."
-    ),
     figures.per_subject: (
         f"Each subject's measures, joined across lenses. Black bars are means with 95% intervals. {_BOTH}"
     ),
@@ -66,6 +60,7 @@ def plan_plates(results: Results, simulations: bool, key: str) -> dict[str, Plat
         draw = partial(montage, results, training_rows=2 * simulations)
         plates["montage"] = Plate(draw, _montage_caption(results, simulations), key)
     origin = "Simulated. " if results.simulated else ""
+    plates["overview"] = Plate(partial(overview, results), origin + _overview_caption(results), key)
     for figure, caption in _CAPTIONS.items():
         plates[figure.__name__] = Plate(partial(figure, results), origin + caption, key)
     if results.neutrals["visit"].max() > 2:  # with two visits, the table says it all
@@ -90,6 +85,18 @@ def _optics_plates(results: Results) -> dict[str, Plate]:
         draw.__name__: Plate(partial(draw, lenses), lens_figures.CAPTIONS[draw.__name__], key)
         for draw in (lens_figures.separability, lens_figures.ambiguity, lens_figures.psfs)
     }
+
+
+def _overview_caption(results: Results) -> str:
+    method = results.study.analysis.primary.method
+    caption = (
+        "(a) Gaze error, on a log scale, when the solver is given no slip, the slip that the network or the "
+        "refined method predicts, or what is known of the real one. "
+        f"(b) Each subject's result with the {method} method, joined across lenses. "
+    )
+    if len(results.pooled_lenses) > 1:
+        caption += "(c) One lens's error as a multiple of each other's: below 1, it is the better. "
+    return caption + _BARS
 
 
 def _montage_caption(results: Results, simulations: bool) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchlab.evaluation.cache import FIGURE_CODE, SHARED_FOLDER, code_key, key_of, read_cached, write_cached
 from benchlab.evaluation.outcomes import DATA_LOSS, GAZE, IOU, SLIP
-from benchlab.evaluation.results import Results, load_results, shareable
+from benchlab.evaluation.results import Results, load_results, require_sessions, shareable
 from benchlab.evaluation.tables import to_csv
 from benchlab.files import replacing, write_text
 from benchlab.progress import Progress, silent
@@ -82,6 +82,7 @@ def build_report(
     simulations
         False leaves out the figures that need the renderer and the lens model, as study.yaml also can.
     """
+    require_sessions(study)  # before the lock, so that a refusal writes nothing
     with reporting(study.folder):
         return _update(study, executor, progress, simulations and study.analysis.simulations)
 

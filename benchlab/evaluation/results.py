@@ -124,6 +124,7 @@ def load_results(study: Study, executor: Executor | None = None, progress: Progr
 
     A session that cannot be scored is listed in `problems`. If none can be, this raises `InputError`.
     """
+    require_sessions(study)
     unsealed = [entry for entry in recover(study.sessions_dir) if entry.problem]
     entries = _in_study_order(study, [*unsealed, *list_sessions(study.sessions_dir)])
     jobs, problems = {}, {}
@@ -143,9 +144,8 @@ def load_results(study: Study, executor: Executor | None = None, progress: Progr
             del jobs[job.name]
     if not jobs:
         reasons = "".join(f"\n{name}: {problem}" for name, problem in sorted(problems.items()))
-        raise InputError(
-            f"{study.sessions_dir} has no session to report. Record one with `benchlab run`.{reasons}"
-        )
+        advice = reasons or " Let the session that is being recorded finish."
+        raise InputError(f"No session in {study.sessions_dir} can be scored.{advice}")
 
     tables = _gather(jobs)
     sessions = tables.pop("sessions")
@@ -163,6 +163,11 @@ def load_results(study: Study, executor: Executor | None = None, progress: Progr
         problems=pd.DataFrame(listed, columns=["session", "problem"]),
         **{part: table[table["session"].isin(pooled)] for part, table in tables.items()},
     )
+
+
+def require_sessions(study: Study) -> None:
+    if not any(path.suffix in (".h5", ".journal") for path in study.sessions_dir.glob("*/*")):
+        raise InputError(f"{study.sessions_dir} has no session to report. Record one with `benchlab run`.")
 
 
 def shareable(study: Study, message: str) -> str:

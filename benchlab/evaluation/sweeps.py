@@ -104,6 +104,7 @@ def _sweep_lens(job: SweepJob, lens: LensProfile) -> list[dict[str, Any]]:
     rows = []
     for (sweep, level), shown in conditions.items():
         row = {"subject": job.subject, "lens": lens.name, "sweep": sweep, "level": level}
+        tracker.forget()
         observations = [tracker.observe(sensor.capture(scene, 100 + i)[0]) for i, scene in enumerate(shown)]
         for method in METHODS:
             estimates = [

@@ -27,6 +27,7 @@ _LATEX = str.maketrans(
         "²": r"\textsuperscript{2}",
         "±": r"$\pm$",
         "×": r"$\times$",
+        "÷": r"$\div$",
         "†": r"\dag{}",
         "\n": " ",
         "\r": " ",

@@ -35,10 +35,10 @@ def withdraw(
 ) -> Erasure | None:
     """Ask `confirm`, then erase. Returns None if it declines. Safe to repeat after an interruption."""
     folder = study_folder(study)
+    if not confirm(_plan(folder, subject_id)):
+        return None
     with study_lock(folder), reporting(folder):
-        erasure = _plan(folder, subject_id)
-        if not confirm(erasure):
-            return None
+        erasure = _plan(folder, subject_id)  # more may have been written while the question stood
         _require_no_writer(folder / "sessions" / subject_id)
         drop_exclusions(folder, subject_id)
         failures = []

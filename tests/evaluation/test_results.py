@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 from benchlab import InputError, Study
-from benchlab.evaluation import load_results, sessions
+from benchlab.evaluation import build_report, load_results, sessions
 from benchlab.recording import Labels
 from benchlab.study import State, write_record
 from benchlab.tracking.model import read_model_info
@@ -202,9 +202,10 @@ def test_a_damaged_session_is_named_and_the_rest_are_reported(study):
 
 
 def test_a_study_with_no_sessions_is_refused(study):
+    before = set(study.folder.rglob("*"))
     with pytest.raises(InputError, match="benchlab run"):
-        load_results(study)
-    assert not list(study.reports_dir.iterdir())
+        build_report(study)
+    assert set(study.folder.rglob("*")) == before
 
 
 def test_flags_name_faults_and_leave_nothing_out(study):
