@@ -1,5 +1,6 @@
 """Ellipses in pixels, which count from the centre of the top-left one, x right and y down."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,10 @@ class Ellipse(NamedTuple):
 
 def ellipse_from_moments(cx: float, cy: float, sxx: float, sxy: float, syy: float) -> Ellipse:
     """The filled ellipse with this centroid and these central second moments (variances and covariance)."""
-    mean, spread = (sxx + syy) / 2, np.hypot((sxx - syy) / 2, sxy)
-    major, minor = 4 * np.sqrt(np.maximum([mean + spread, mean - spread], 0.0))
-    angle_deg = (np.degrees(np.arctan2(2 * sxy, sxx - syy)) / 2 + 180) % 180
-    return Ellipse(float(cx), float(cy), float(major), float(minor), float(angle_deg))
+    mean, spread = (sxx + syy) / 2, math.hypot((sxx - syy) / 2, sxy)
+    major, minor = (4 * math.sqrt(max(variance, 0.0)) for variance in (mean + spread, mean - spread))
+    angle_deg = (math.degrees(math.atan2(2 * sxy, sxx - syy)) / 2 + 180) % 180
+    return Ellipse(float(cx), float(cy), major, minor, angle_deg)
 
 
 def ellipse_outline(ellipse: ArrayLike, n: int = 64) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
-"""The small regressor from the solver's eye direction to the subject's visual axis."""
+"""The spherical eye fitted to one subject, and the small regressor from it to their visual axis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from benchlab.errors import InputError
-from benchlab.tracking.geometry import Vector
+from benchlab.measures import Ellipse, angle_between_deg
+from benchlab.tracking.geometry import UNSOLVED, SphericalEye, Vector
 
 MIN_TARGET_SHARE = 0.6
 _MAX_SCATTER_DEG = 3.0
@@ -15,11 +17,14 @@ _MIN_SCATTER_DEG = 0.15
 _OUTLIER_SCATTERS = 4.5
 _GAINS = (0.6, 1.6)
 _MIN_SPREAD_DEG = 2.0
+_RADIUS_SD, _USUAL_SCATTER_DEG = 0.05, 0.5  # the first is between people, as a share
 # How far each term plausibly departs from the spherical eye, for azimuth and then for elevation. With these
 # priors a few targets give an offset alone, and many give a full quadratic.
-#                      1    az    el    az²   az·el el²   pupil mm
-_PRIORS = np.array([[100, 0.10, 0.03, 5e-4, 1e-3, 5e-4, 0.2],
-                    [100, 0.03, 0.10, 1e-3, 5e-4, 1e-3, 0.2]])  # fmt: skip
+#                      1    az     el     az²   az·el el²     pupil mm
+_PRIORS = np.array([[100, 0.010, 0.008, 4e-4, 6e-4, 4e-4, 0.15],
+                    [100, 0.012, 0.012, 4e-4, 4e-4, 1.2e-3, 0.10]])  # fmt: skip
+# A rolled camera or a misplaced display departs further, so the data choose how far to loosen them.
+_LOOSENINGS = np.array([1, 2, 4, 8])
 
 
 class CalibrationError(InputError):
@@ -50,7 +55,7 @@ class CalibrationQuality(NamedTuple):
 
 @dataclass(frozen=True)
 class GazeMap:
-    """Corrects the solver for this eye's kappa, radius and cornea, and its pupil's shift with size."""
+    """Corrects the solver for this eye's kappa and cornea, and its pupil's shift with size."""
 
     centre: Vector
     weights: Vector
@@ -61,30 +66,62 @@ class GazeMap:
         return values[..., :2] + _terms(values - self.centre) @ self.weights
 
 
-def fit_gaze_map(solved: Vector, targets_deg: Vector) -> tuple[GazeMap, NDArray[np.bool_]]:
-    """Fit the solver's output (N, 3; NaN for a blink) to targets (N, 2), and say which frames were used.
+class GazeSolver:
+    """From a pupil and a slip to gaze, for the subject who gave these calibration frames.
 
-    Frames in which the subject looked elsewhere are left out. Raises `CalibrationError` if too few remain.
+    Raises `CalibrationError` if too few frames show an eye on its target.
+
+    Parameters
+    ----------
+    pupils, slips_mm, targets_deg
+        One for each frame. The pupil is None, or the slip NaN, where it was not found.
+
+    Attributes
+    ----------
+    used
+        Which frames were tracked and looked at their target.
     """
+
+    def __init__(
+        self, eye: SphericalEye, pupils: Sequence[Ellipse | None], slips_mm: Vector, targets_deg: Vector
+    ) -> None:
+        def solve_all(eye: SphericalEye) -> Vector:
+            frames = zip(pupils, slips_mm, strict=True)
+            return np.array([eye.solve(pupil, slip_mm) if pupil else UNSOLVED for pupil, slip_mm in frames])
+
+        # The eye's turn depends on its radius but the camera's slip does not, so no gain can stand in for it.
+        solved = solve_all(eye)
+        used = _fit_gaze_map(solved, targets_deg)[1]
+        self.eye = eye.enlarged(_gain(solved[used, :2], targets_deg[used]))
+        solved = solve_all(self.eye)
+        self._map, self.used = _fit_gaze_map(solved, targets_deg)
+        self.quality = CalibrationQuality(
+            error_deg=float(angle_between_deg(self._map(solved), targets_deg)[self.used].mean()),
+            valid_share=float(np.isfinite(solved[:, 0]).mean()),
+            used_share=float(self.used.mean()),
+            targets=_count_targets(targets_deg),
+            targets_used=_count_targets(targets_deg[self.used]),
+        )
+
+    def __call__(self, pupil: Ellipse, slip_mm: Vector) -> Vector:
+        """Azimuth and elevation in degrees. They are NaN if the pupil does not lie on the eye."""
+        return self._map(self.eye.solve(pupil, slip_mm))
+
+
+def _fit_gaze_map(solved: Vector, targets_deg: Vector) -> tuple[GazeMap, NDArray[np.bool_]]:
+    """Fit the solver's output (N, 3; NaN for a blink) to targets (N, 2), and say which frames were used."""
     seen = np.isfinite(solved).all(axis=1)
     require_targets(seen, targets_deg, "The eye was found", "Check that it is open, lit and in view")
     solved, targets = solved[seen], targets_deg[seen]
     _check_gains(solved, targets)
     centre = np.median(solved, axis=0)
     terms, wanted = _terms(solved - centre), targets - solved[:, :2]
-    _, target_of, frames = np.unique(targets, axis=0, return_inverse=True, return_counts=True)
-    share = 1 / frames[target_of.ravel()]  # a fixation's frames err alike, so each target counts once
+    share = _target_shares(targets)
     miss = np.linalg.norm(wanted - np.median(wanted, axis=0), axis=1)
-    for _ in range(10):
+    for _ in range(6):
         scatter = max(float(np.median(miss)), _MIN_SCATTER_DEG)
         trust = np.maximum(1 - (miss / (_OUTLIER_SCATTERS * scatter)) ** 4, 0) ** 2
-        weighted = terms.T * trust * share / scatter**2
-        weights = np.column_stack(
-            [
-                np.linalg.solve(weighted @ terms + np.diag(prior**-2), weighted @ column)
-                for prior, column in zip(_PRIORS, wanted.T, strict=True)
-            ]
-        )
+        weights = _regress(terms, wanted, trust * share / scatter**2)
         miss = np.linalg.norm(wanted - terms @ weights, axis=1)
     used = seen.copy()
     used[seen] = (trust > 0) & (miss < 2 * _MAX_SCATTER_DEG) & (scatter < _MAX_SCATTER_DEG)
@@ -92,13 +129,38 @@ def fit_gaze_map(solved: Vector, targets_deg: Vector) -> tuple[GazeMap, NDArray[
     return GazeMap(centre, weights), used
 
 
-def count_targets(targets_deg: Vector) -> int:
+def _regress(terms: Vector, wanted: Vector, precision: Vector) -> Vector:
+    """Bayesian regression (terms, 2), averaged over the loosenings of its priors by their evidence."""
+    priors = _PRIORS * _LOOSENINGS[:, None, None]
+    weighted = terms.T * precision
+    normal = weighted @ terms + np.eye(len(weighted)) * priors[..., None] ** -2.0
+    pull = (weighted @ wanted).T
+    weights = np.linalg.solve(normal, pull[..., None])[..., 0]
+    evidence = (((weights * pull).sum(-1) - np.linalg.slogdet(normal)[1]) / 2 - np.log(priors).sum(-1)).sum(1)
+    belief = np.exp(evidence - evidence.max()) / _LOOSENINGS
+    return np.average(weights, axis=0, weights=belief).T
+
+
+def _gain(solved_deg: Vector, targets_deg: Vector) -> float:
+    """How many times too far the solver turns the eye. It is 1 where the targets are too close to tell."""
+    turned, asked = solved_deg - solved_deg.mean(axis=0), targets_deg - targets_deg.mean(axis=0)
+    weighted, prior = asked * _target_shares(targets_deg)[:, None], (_USUAL_SCATTER_DEG / _RADIUS_SD) ** 2
+    return float(((weighted * turned).sum() + prior) / ((weighted * asked).sum() + prior))
+
+
+def _target_shares(targets_deg: Vector) -> Vector:
+    """Each frame's share of its target. A fixation's frames err alike, so each target counts once."""
+    _, target_of, frames = np.unique(targets_deg, axis=0, return_inverse=True, return_counts=True)
+    return 1 / frames[target_of.ravel()]
+
+
+def _count_targets(targets_deg: Vector) -> int:
     return len(np.unique(targets_deg, axis=0))
 
 
 def require_targets(frames: NDArray[np.bool_], targets_deg: Vector, what: str, mend: str) -> None:
     """Refuse a calibration in which these frames cover too few of the targets."""
-    covered, shown = count_targets(targets_deg[frames]), count_targets(targets_deg)
+    covered, shown = _count_targets(targets_deg[frames]), _count_targets(targets_deg)
     if covered < MIN_TARGET_SHARE * shown:
         raise CalibrationError(
             f"The calibration is unusable. {what} at only {covered} of {shown} targets. "
@@ -108,9 +170,7 @@ def require_targets(frames: NDArray[np.bool_], targets_deg: Vector, what: str, m
 
 def _terms(offsets: Vector) -> Vector:
     azimuth, elevation, size = offsets.T
-    return np.array(
-        [azimuth * 0 + 1, azimuth, elevation, azimuth**2, azimuth * elevation, elevation**2, size]
-    ).T
+    return np.array([size**0, azimuth, elevation, azimuth**2, azimuth * elevation, elevation**2, size]).T
 
 
 def _check_gains(solved: Vector, targets_deg: Vector) -> None:
@@ -129,6 +189,7 @@ def _check_gains(solved: Vector, targets_deg: Vector) -> None:
             )
         if not _GAINS[0] < gain < _GAINS[1]:
             raise CalibrationError(
-                f"The calibration is unusable. In {name} the eye turned {gain:.2f} times as far as the targets. "
-                "Ask the subject to follow the dot, and check the display's size and distance in the rig file."
+                f"The calibration is unusable. In {name} the eye turned {gain:.2f} times as far as the "
+                "targets. Ask the subject to follow the dot, and check the display's size and distance in "
+                "the rig file."
             )

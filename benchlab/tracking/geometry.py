@@ -5,29 +5,20 @@ These are the slip axes reversed, so a slip of the camera moves the head by the 
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from benchlab.measures import Ellipse, camera_axes
+from benchlab.measures import Ellipse, camera_axes, fick_to_vector
 
 Vector = NDArray[np.float64]
 
 PUPIL_RADIUS_MM = 10.3
-"""From the eye's centre of rotation to its entrance pupil."""
-
-
-class Pose(NamedTuple):
-    """The camera's slip from neutral, and its turn as a rotation vector. It sees p at turn(p + slip)."""
-
-    slip_mm: Vector
-    turn_rad: Vector = np.zeros(3)
-
-    @property
-    def rotation(self) -> Vector:
-        return np.asarray(cv2.Rodrigues(self.turn_rad)[0], np.float64)
+"""From an average eye's centre of rotation to its entrance pupil."""
+UNSOLVED = (math.nan, math.nan, math.nan)
+# From the visual axis to the line through that centre and the pupil, which points toward the temple.
+_KAPPA_DEG = {"right": (4.0, -1.0), "left": (-4.0, -1.0)}
 
 
 class Pinhole(NamedTuple):
@@ -44,31 +35,55 @@ class Pinhole(NamedTuple):
         point[1] = (point[1] - self.centre_y) * point[2] / self.focal_px
         return point
 
+    @property
+    def matrix(self) -> Vector:
+        """(3, 3), from a point to homogeneous pixels."""
+        return np.array([[self.focal_px, 0, self.centre_x], [0, self.focal_px, self.centre_y], [0, 0, 1]])
+
+
+class Mount(NamedTuple):
+    """How the camera sees the head: its perspective, how far below the line of sight it is, and which eye."""
+
+    pinhole: Pinhole
+    tilt_deg: float
+    eye: str
+
 
 class SphericalEye:
-    """The pupil lies on a sphere round the eye's centre of rotation, which is fixed in the head."""
+    """The pupil lies on a sphere round the eye's centre of rotation, which is fixed in the head.
 
-    def __init__(self, pinhole: Pinhole, tilt_deg: float, anchor_mm: Vector) -> None:
-        self.anchor_mm = anchor_mm
-        self._pinhole = pinhole
-        self._to_head = -camera_axes(tilt_deg).T
-        self._centre_mm = anchor_mm - PUPIL_RADIUS_MM * self._to_head[2]
+    `anchor_mm` is where the pupil is while the eye looks straight ahead.
+    """
 
-    def solve(self, pupil: Ellipse, pose: Pose) -> tuple[float, float, float]:
+    def __init__(self, mount: Mount, anchor_mm: Vector, radius_mm: float = PUPIL_RADIUS_MM) -> None:
+        self.mount, self.anchor_mm, self.radius_mm = mount, anchor_mm, radius_mm
+        self.to_head = -camera_axes(mount.tilt_deg).T
+        self._kappa_deg = _KAPPA_DEG[mount.eye]
+        self.centre_mm = anchor_mm - radius_mm * fick_to_vector(self._kappa_deg) @ self.to_head
+
+    def enlarged(self, factor: float) -> Self:
+        """An eye with the same anchor, and a radius this many times as long."""
+        return type(self)(self.mount, self.anchor_mm, self.radius_mm * factor)
+
+    def solve(self, pupil: Ellipse, slip_mm: Vector) -> tuple[float, float, float]:
         """The eye's Fick azimuth and elevation in the head's frame, in degrees, and the pupil's size in mm.
 
         All are NaN if the ray through the pupil misses the sphere.
         """
-        ray = self._pinhole.point(pupil.cx, pupil.cy, 1.0) @ pose.rotation
-        centre_mm = self._centre_mm + pose.slip_mm
-        squared, along = ray @ ray, ray @ centre_mm
-        reach = along**2 - squared * (centre_mm @ centre_mm - PUPIL_RADIUS_MM**2)
+        # Plain floats, since this runs several times for each frame.
+        focal_px, centre_x, centre_y = self.mount.pinhole
+        right, down = (pupil.cx - centre_x) / focal_px, (pupil.cy - centre_y) / focal_px
+        x, y, z = (self.centre_mm + slip_mm).tolist()
+        squared, along = right * right + down * down + 1, right * x + down * y + z
+        reach = along**2 - squared * (x * x + y * y + z * z - self.radius_mm**2)
         if not reach > 0:
-            return math.nan, math.nan, math.nan
+            return UNSOLVED
         distance_mm = (along - math.sqrt(reach)) / squared
-        x, y, z = (self._to_head @ (distance_mm * ray - centre_mm)).tolist()
+        x, y, z = self.to_head.dot(
+            (distance_mm * right - x, distance_mm * down - y, distance_mm - z)
+        ).tolist()
         return (
-            math.degrees(math.atan2(x, z)),
-            math.degrees(math.atan2(y, math.hypot(x, z))),
-            pupil.major * distance_mm / self._pinhole.focal_px,
+            math.degrees(math.atan2(x, z)) - self._kappa_deg[0],
+            math.degrees(math.atan2(y, math.hypot(x, z))) - self._kappa_deg[1],
+            pupil.major * distance_mm / focal_px,
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from benchlab.errors import InputError
 from benchlab.measures import Ellipse
@@ -15,9 +16,11 @@ from benchlab.tracking.frames import Image
 from benchlab.tracking.model import ModelInfo, info_of, load_graph, open_runtime
 from benchlab.tracking.pupil_map import ellipse_from_map
 
+_CELL_PX = 8
 _PUPIL_MM = (1.0, 11.0)  # as seen through the cornea
 _MIN_CRISPNESS = 0.6
 _MIN_STRUCTURE = 0.3
+_MEND = "See the model contract in docs/tracking.md."
 
 
 class Observation(NamedTuple):
@@ -42,6 +45,15 @@ class Observation(NamedTuple):
     skin: Image
 
 
+def between_cells(cells: NDArray[np.floating], pixels: NDArray[np.float64]) -> Image:
+    """An observation's coarse map, read (a, b) at these columns and rows (a, b, 2) of its image."""
+    places = ((pixels + 0.5) / _CELL_PX - 0.5).astype(np.float32)
+    values = cv2.remap(
+        cells.astype(np.float32), places, np.empty(0), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+    )
+    return np.asarray(values, np.float32)
+
+
 class Network:
     """The model that a lens profile names."""
 
@@ -53,6 +65,20 @@ class Network:
         _check_tensors(graph, lens, self.path)
         self._runtime = open_runtime(graph, self.path)
         self._focal_px = lens.focal_px
+        self._check_run(lens)
+
+    def _check_run(self, lens: LensProfile) -> None:
+        """A graph may declare shapes that it does not give, or fail only once it runs."""
+        wanted = _output_shapes(lens)
+        try:
+            outputs = self._runtime.run(list(wanted), {"image": np.zeros((1, 1, *lens.shape_px), np.float32)})
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise InputError(f"{self.path}: the model fails when it runs ({error}). {_MEND}") from error
+        for (name, shape), output in zip(wanted.items(), outputs, strict=True):
+            if list(output.shape) != shape:
+                raise InputError(
+                    f"{self.path}: output {name!r} has the shape {list(output.shape)}, not {shape}. {_MEND}"
+                )
 
     def observe(self, image: Image) -> Observation:
         """Run the model on a frame from `crop_and_bin`."""
@@ -93,36 +119,35 @@ def _check_made_for(info: ModelInfo, lens: LensProfile, path: Path) -> None:
     else:
         return
     raise InputError(
-        f"{path}: this model is for {mismatch}. Name this lens's own model, or make one with `benchlab train`."
+        f"{path}: this model is for {mismatch}. "
+        "Name this lens's own model, or make one with `benchlab train`."
     )
 
 
-def _check_tensors(graph: onnx.ModelProto, lens: LensProfile, path: Path) -> None:
+def _output_shapes(lens: LensProfile) -> dict[str, list[int]]:
     height, width = lens.shape_px
-    coarse = [1, 1, height // 8, width // 8]
-    wanted = {
-        ("input", "image"): [1, 1, height, width],
-        ("output", "pupil"): [1, 1, height // 2, width // 2],
-        ("output", "anchor"): [1, 3],
-        ("output", "visible"): [1, 1],
-        ("output", "depth"): coarse,
-        ("output", "skin"): coarse,
-    }
+    coarse = [1, 1, height // _CELL_PX, width // _CELL_PX]
+    fine = [1, 1, height // 2, width // 2]
+    return {"pupil": fine, "anchor": [1, 3], "visible": [1, 1], "depth": coarse, "skin": coarse}
+
+
+def _check_tensors(graph: onnx.ModelProto, lens: LensProfile, path: Path) -> None:
+    wanted = {("input", "image"): [1, 1, *lens.shape_px]}
+    wanted |= {("output", name): shape for name, shape in _output_shapes(lens).items()}
     weights = {tensor.name for tensor in graph.graph.initializer}
     found = {("input", value.name): value for value in graph.graph.input if value.name not in weights}
     found |= {("output", value.name): value for value in graph.graph.output}
-    mend = "See the model contract in docs/tracking.md."
     for side, name in found.keys() - wanted.keys():
         if side == "input":
-            raise InputError(f"{path}: the model's only input must be 'image', but it has {name!r}. {mend}")
+            raise InputError(f"{path}: the model's only input must be 'image', but it has {name!r}. {_MEND}")
     for (side, name), shape in wanted.items():
         if (side, name) not in found:
-            raise InputError(f"{path}: the model has no {side} {name!r}. {mend}")
+            raise InputError(f"{path}: the model has no {side} {name!r}. {_MEND}")
         tensor = found[side, name].type.tensor_type
         actual = [dimension.dim_value or dimension.dim_param for dimension in tensor.shape.dim]
         if actual != shape or tensor.elem_type != onnx.TensorProto.FLOAT:
             kind = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type or onnx.TensorProto.FLOAT))
             raise InputError(
                 f"{path}: {side} {name!r} is {kind} of shape {actual}, "
-                f"but lens '{lens.name}' needs float32 of shape {shape}. {mend}"
+                f"but lens '{lens.name}' needs float32 of shape {shape}. {_MEND}"
             )

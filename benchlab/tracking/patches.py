@@ -1,4 +1,4 @@
-"""Compiled matching of small patches of skin, and the camera pose that explains their motion."""
+"""Compiled matching of K small patches of m points each, and the P parameters that explain their shifts."""
 
 from typing import Any
 
@@ -8,106 +8,176 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_MIN_POINTS = 12
-_MAX_STEP_PX = 1.5
-_SETTLED_PX = 0.15
+kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+
+TAIL = 5.0
+"""The degrees of freedom of the Student's t that patches' errors follow."""
+_REWEIGHTINGS = 2
+_MOST_STEPS, _MAX_STEP_PX = 4, 1.5
 _MIN_CORRELATION = 0.3
+_MIN_UNEXPLAINED = 0.002
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def match_patches(
-    image: Array, points: Array, starts: Array, projection: Array, shifts: Array, steps: int
-) -> tuple[Array, Array]:
-    """Slide each patch of the template to where it best matches the image (Lucas-Kanade).
+@kernel
+def place(points: Array, projection: Array, centres_px: Array) -> Array:
+    """The columns and rows (2, K, m) of points (3, K, m), each patch slid to have its mean at its centre."""
+    _, count, size = points.shape
+    pixels, p = np.empty((2, count, size), np.float32), projection
+    for k in range(count):
+        x, y, z, columns, rows = points[0, k], points[1, k], points[2, k], pixels[0, k], pixels[1, k]
+        total_u = total_v = np.float32(0)
+        for i in range(size):
+            scale = np.float32(1) / (p[2, 0] * x[i] + p[2, 1] * y[i] + p[2, 2] * z[i] + p[2, 3])
+            columns[i] = (p[0, 0] * x[i] + p[0, 1] * y[i] + p[0, 2] * z[i] + p[0, 3]) * scale
+            rows[i] = (p[1, 0] * x[i] + p[1, 1] * y[i] + p[1, 2] * z[i] + p[1, 3]) * scale
+            total_u, total_v = total_u + columns[i], total_v + rows[i]
+        du, dv = np.float32(centres_px[k, 0] - total_u / size), np.float32(centres_px[k, 1] - total_v / size)
+        for i in range(size):
+            columns[i] += du
+            rows[i] += dv
+    return pixels
 
-    Each patch has a gain and an offset of its own, so light may change.
+
+@kernel
+def match(
+    image: Array, pixels: Array, texture: Array, stiffness: Array, settled_px: float
+) -> tuple[Array, Array, Array]:
+    """Slide each patch to where it best matches the image (Lucas-Kanade), whatever its gain and offset.
 
     Parameters
     ----------
-    image
-        (H, W) float32.
-    points
-        (6, n) float32: x, y and z in mm, the template's value, and its slope along columns and rows.
-    starts
-        (K + 1,): where each patch's points begin.
-    projection
-        (3, 4) float32, from a point to homogeneous pixels.
-    shifts
-        (K, 2), in pixels from the projected place. It holds the guesses, and receives the results.
+    pixels
+        (2, K, m), from `place`.
+    texture
+        (3, K, m): each patch's values, with mean 0 and length 1, and their slopes along columns and rows,
+        less what a gain or an offset could explain.
+    stiffness
+        (K, 2, 2): the sums of the slopes' products.
 
     Returns
     -------
-    information
-        (K, 3): xx, xy and yy of each shift's inverse covariance. Zero for a patch that was lost.
+    shifts_px
+        (K, 2).
+    trust
+        (K,): times `stiffness`, each shift's inverse covariance. Zero for a patch that is lost.
     correlation
         (K,), NaN for a patch that is out of view.
     """
-    count = len(starts) - 1
+    _, count, size = pixels.shape
     height, width = image.shape
-    information, correlation = np.zeros((count, 3)), np.full(count, np.nan)
-    longest = 0
+    shifts_px, trust, correlation = np.zeros((count, 2)), np.zeros(count), np.full(count, np.nan)
+    flat, seen, stride, one = image.ravel(), np.empty(size, np.float32), np.uint32(width), np.uint32(1)
+    zero, right, bottom = np.float32(0), np.float32(width - 1.001), np.float32(height - 1.001)
     for k in range(count):
-        longest = max(longest, starts[k + 1] - starts[k])
-    columns, rows = np.empty(longest, np.float32), np.empty(longest, np.float32)
-    inside, seen = np.empty(longest, np.float32), np.empty(longest, np.float32)
-    pixels, p = image.ravel(), projection
-    zero, one, stride = np.float32(0), np.float32(1), np.uint32(width)
-    right, bottom = np.float32(width - 2), np.float32(height - 2)
-    for k in range(count):
-        a, b = starts[k], starts[k + 1]
-        x, y, z = points[0, a:b], points[1, a:b], points[2, a:b]
-        value, along, down = points[3, a:b], points[4, a:b], points[5, a:b]
-        du, dv = np.float32(shifts[k, 0]), np.float32(shifts[k, 1])
-        for i in range(b - a):
-            scale = one / (p[2, 0] * x[i] + p[2, 1] * y[i] + p[2, 2] * z[i] + p[2, 3])
-            u = (p[0, 0] * x[i] + p[0, 1] * y[i] + p[0, 2] * z[i] + p[0, 3]) * scale
-            v = (p[1, 0] * x[i] + p[1, 1] * y[i] + p[1, 2] * z[i] + p[1, 3]) * scale
-            columns[i], rows[i] = u, v
-            inside[i] = (u + du > one) & (u + du < right) & (v + dv > one) & (v + dv < bottom)
-        n = t = tt = gx = gy = xx = xy = yy = xt = yt = zero
-        for i in range(b - a):
-            wt, wx, wy = inside[i] * value[i], inside[i] * along[i], inside[i] * down[i]
-            n, t, gx, gy = n + inside[i], t + wt, gx + wx, gy + wy
-            tt, xt, yt = tt + wt * wt, xt + wx * wt, yt + wy * wt
-            xx, xy, yy = xx + wx * wx, xy + wx * wy, yy + wy * wy
-        if n < _MIN_POINTS:
-            continue
-        # Take out of the slopes what an offset or a gain could explain.
-        tt, xt, yt = tt - t * t / n + np.float32(1e-12), xt - gx * t / n, yt - gy * t / n
-        xx, xy, yy = (
-            xx - gx * gx / n - xt * xt / tt,
-            xy - gx * gy / n - xt * yt / tt,
-            yy - gy * gy / n - yt * yt / tt,
+        columns, rows, value, along, down = (
+            pixels[0, k],
+            pixels[1, k],
+            texture[0, k],
+            texture[1, k],
+            texture[2, k],
         )
-        damping = 0.01 * (xx + yy) + 1e-12
-        determinant = (xx + damping) * (yy + damping) - xy * xy
-        correlation[k] = 0.0
-        for _ in range(steps):
-            for i in range(b - a):
+        outside = 0
+        for i in range(size):
+            outside += (columns[i] < zero) | (columns[i] > right) | (rows[i] < zero) | (rows[i] > bottom)
+        if outside:
+            continue
+        damping = 0.01 * (stiffness[k, 0, 0] + stiffness[k, 1, 1]) + 1e-12
+        xx, xy, yy = stiffness[k, 0, 0] + damping, stiffness[k, 0, 1], stiffness[k, 1, 1] + damping
+        du = dv = zero
+        for _ in range(_MOST_STEPS):
+            total = zero
+            for i in range(size):
                 u, v = min(max(columns[i] + du, zero), right), min(max(rows[i] + dv, zero), bottom)
                 column, row = np.uint32(u), np.uint32(v)
-                at, fu, fv = row * stride + column, u - np.float32(column), v - np.float32(row)
-                below = at + stride
-                upper = pixels[at] + fu * (pixels[at + np.uint32(1)] - pixels[at])
-                lower = pixels[below] + fu * (pixels[below + np.uint32(1)] - pixels[below])
-                seen[i] = inside[i] * (upper + fv * (lower - upper))
-            s = ss = st = sx = sy = zero
-            for i in range(b - a):
-                s, ss, st = s + seen[i], ss + seen[i] * seen[i], st + seen[i] * value[i]
-                sx, sy = sx + seen[i] * along[i], sy + seen[i] * down[i]
-            ss, st = ss - s * s / n + np.float32(1e-12), st - s * t / n
-            gain = np.sqrt(ss / tt)
-            ex, ey = (sx - s * gx / n - st * xt / tt) / gain, (sy - s * gy / n - st * yt / tt) / gain
-            step_u = (xy * ey - (yy + damping) * ex) / determinant
-            step_v = (xy * ex - (xx + damping) * ey) / determinant
+                at, across = row * stride + column, u - np.float32(column)
+                upper = flat[at] + across * (flat[at + one] - flat[at])
+                lower = flat[at + stride] + across * (flat[at + stride + one] - flat[at + stride])
+                seen[i] = upper + (v - np.float32(row)) * (lower - upper)
+                total += seen[i]
+            mean, squares, alike, pull_u, pull_v = (
+                total / np.float32(size),
+                np.float32(1e-12),
+                zero,
+                zero,
+                zero,
+            )
+            for i in range(size):
+                level = seen[i] - mean
+                squares, alike = squares + level * level, alike + level * value[i]
+                pull_u, pull_v = pull_u + level * along[i], pull_v + level * down[i]
+            gain = np.sqrt(squares)
+            scale = 1 / (gain * (xx * yy - xy * xy))
+            step_u, step_v = (xy * pull_v - yy * pull_u) * scale, (xy * pull_u - xx * pull_v) * scale
             length = np.sqrt(step_u**2 + step_v**2)
             limit = _MAX_STEP_PX / max(length, _MAX_STEP_PX)
             du, dv = np.float32(du + limit * step_u), np.float32(dv + limit * step_v)
-            correlation[k] = st / (tt * gain)
-            if length < _SETTLED_PX:
+            correlation[k] = alike / gain
+            if length < settled_px:
                 break
-        shifts[k, 0], shifts[k, 1] = du, dv
+        shifts_px[k, 0], shifts_px[k, 1] = du, dv
         if correlation[k] > _MIN_CORRELATION:
-            trust = n * correlation[k] ** 2 / (tt * max(1 - correlation[k] ** 2, 0.01))
-            information[k, 0], information[k, 1], information[k, 2] = trust * xx, trust * xy, trust * yy
-    return information, correlation
+            trust[k] = size * correlation[k] ** 2 / max(1 - correlation[k] ** 2, _MIN_UNEXPLAINED)
+    return shifts_px, trust, correlation
+
+
+@kernel
+def whiten(stiffness: Array, trust: Array, own_px2: Array, slopes: Array, shifts_px: Array) -> Array:
+    """(2K, P + 1): slopes (K, 2, P) beside shifts (K, 2), scaled so that each row errs by 1.
+
+    `own_px2` (K,) is the variance of what a patch does that no parameter explains.
+    """
+    count, _, size = slopes.shape
+    rows = np.zeros((count, 2, size + 1))
+    for k in range(count):
+        xx, xy, yy = (
+            stiffness[k, 0, 0] * trust[k],
+            stiffness[k, 0, 1] * trust[k],
+            stiffness[k, 1, 1] * trust[k],
+        )
+        determinant = max(xx * yy - xy * xy, 0.0)
+        scale = 1 / (1 + own_px2[k] * (xx + yy + own_px2[k] * determinant))
+        # The Cholesky factor of the inverse of the two covariances' sum, which is zero for a lost patch.
+        a = np.sqrt((xx + own_px2[k] * determinant) * scale + 1e-12)
+        b = xy * scale / a
+        c = np.sqrt(max((yy + own_px2[k] * determinant) * scale - b * b, 0.0))
+        for j in range(size):
+            rows[k, 0, j], rows[k, 1, j] = a * slopes[k, 0, j] + b * slopes[k, 1, j], c * slopes[k, 1, j]
+        rows[k, 0, size], rows[k, 1, size] = a * shifts_px[k, 0] + b * shifts_px[k, 1], c * shifts_px[k, 1]
+    return rows.reshape(2 * count, size + 1)
+
+
+@kernel
+def robust_step(rows: Array, sds: Array, to_expected: Array) -> tuple[Array, Array]:
+    """Reweighted least squares on `whiten`'s rows, with a normal prior: the step (P,) and its precision."""
+    size = len(sds)
+    weighted, step = rows.copy(), np.zeros(size)
+    for _ in range(_REWEIGHTINGS + 1):
+        products = np.dot(weighted.T, rows)
+        for j in range(size):
+            products[j, j] += 1 / sds[j] ** 2
+            products[j, size] += to_expected[j] / sds[j] ** 2
+        _eliminate(products.copy(), step)
+        for k in range(0, len(rows), 2):
+            first, second = rows[k, size], rows[k + 1, size]
+            for j in range(size):
+                first, second = first - rows[k, j] * step[j], second - rows[k + 1, j] * step[j]
+            belief = TAIL / (TAIL + first**2 + second**2)
+            for j in range(size + 1):
+                weighted[k, j], weighted[k + 1, j] = belief * rows[k, j], belief * rows[k + 1, j]
+    return step, products[:size, :size]
+
+
+@kernel
+def _eliminate(system: Array, solution: Array) -> None:
+    """Solve a positive definite system whose last column is its right side. LAPACK's is slow to compile."""
+    size = len(solution)
+    for i in range(size):
+        for row in range(i + 1, size):
+            factor = system[row, i] / system[i, i]
+            for j in range(i, size + 1):
+                system[row, j] -= factor * system[i, j]
+    for i in range(size - 1, -1, -1):
+        rest = system[i, size]
+        for j in range(i + 1, size):
+            rest -= system[i, j] * solution[j]
+        solution[i] = rest / system[i, i]

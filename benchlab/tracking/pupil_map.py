@@ -10,7 +10,8 @@ from benchlab.measures import Ellipse, ellipse_from_moments
 
 _MIN_CELLS = 3
 _HAZE = 0.03  # a sigmoid never quite reaches 0 or 1
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_RIM_CELLS = 2
+_NEIGHBOURS = np.ones((2 * _RIM_CELLS + 1,) * 2, np.uint8)
 
 
 def ellipse_from_map(shares: NDArray[np.float32], cell_px: float = 2) -> tuple[Ellipse | None, float]:
@@ -31,18 +32,22 @@ def ellipse_from_map(shares: NDArray[np.float32], cell_px: float = 2) -> tuple[E
         From 0 to 1: the blob's area over that of the ellipse with its moments, times its share of all
         blobs. A lone, sharp ellipse gives nearly 1; a haze, a crescent or a rival blob gives less.
     """
-    count, labels, boxes, _ = cv2.connectedComponentsWithStats((shares > 0.5).view(np.uint8))
-    if count == 1:
+    inside = (shares > 0.5).view(np.uint8)
+    outlines = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if not outlines:
         return None, 0.0
-    areas = boxes[1:, cv2.CC_STAT_AREA]
-    largest = 1 + int(areas.argmax())
-    x, y, width, height, cells = boxes[largest].tolist()
+    largest = max(outlines, key=cv2.contourArea)
+    x, y, width, height = cv2.boundingRect(largest)
+    left, top = max(x - _RIM_CELLS, 0), max(y - _RIM_CELLS, 0)
+    window = np.s_[top : y + height + _RIM_CELLS, left : x + width + _RIM_CELLS]
+    blob = cv2.drawContours(
+        np.zeros(inside[window].shape, np.uint8), [largest], 0, (1,), -1, offset=(-left, -top)
+    )
+    cells = int(np.count_nonzero(blob & inside[window]))
     if cells < _MIN_CELLS:
         return None, 0.0
-    left, top = max(x - 2, 0), max(y - 2, 0)
-    window = np.s_[top : y + height + 2, left : x + width + 2]
-    with_rim = cv2.dilate((labels[window] == largest).view(np.uint8), _NEIGHBOURS, iterations=2)
-    moments = cv2.moments(np.clip((shares[window] - _HAZE) / (1 - 2 * _HAZE), 0, 1) * with_rim)
+    clear = np.minimum(np.maximum((shares[window] - _HAZE) / (1 - 2 * _HAZE), 0), 1)
+    moments = cv2.moments(clear * cv2.dilate(blob, _NEIGHBOURS))
     area = moments["m00"]
     sxx, sxy, syy = (moments[name] / area for name in ("mu20", "mu11", "mu02"))
     # Cells and soft edges add the same variance to both axes but keep the area, which tells how much.
@@ -53,4 +58,4 @@ def ellipse_from_map(shares: NDArray[np.float32], cell_px: float = 2) -> tuple[E
         (top + moments["m01"] / area + 0.5) * cell_px - 0.5,
         *(cell_px**2 * variance for variance in (sxx - blur, sxy, syy - blur)),
     )
-    return ellipse, area_variance / (area_variance + max(blur - 1 / 12, 0)) * cells / int(areas.sum())
+    return ellipse, area_variance / (area_variance + max(blur - 1 / 12, 0)) * cells / cv2.countNonZero(inside)

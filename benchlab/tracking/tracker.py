@@ -15,7 +15,7 @@ from benchlab.study import CameraSettings, LensProfile, Rig, default_rig, shippe
 from benchlab.study.rig import SensorGeometry
 from benchlab.tracking.calibration import CalibrationError, CalibrationQuality
 from benchlab.tracking.frames import Crop
-from benchlab.tracking.geometry import Pinhole, Pose, Vector
+from benchlab.tracking.geometry import Mount, Pinhole, Vector
 from benchlab.tracking.methods import NetworkMethod, RefinedMethod
 from benchlab.tracking.model import ModelInfo, count_mmacs
 from benchlab.tracking.network import Network, Observation
@@ -68,7 +68,8 @@ class Tracker:
     tilt_deg
         How far below the line of sight the camera is.
     method
-        `network` reads each frame on its own. `refined` also registers the skin against the calibration.
+        `network` reads each frame on its own. `refined` also registers the skin and the iris against the
+        calibration, and learns from earlier frames how far the skin has crept.
     """
 
     def __init__(
@@ -85,7 +86,7 @@ class Tracker:
         self.method = _known(method)
         self._network = Network(lens)
         height, width = lens.shape_px
-        self._pinhole = Pinhole(lens.focal_px, (width - 1) / 2, (height - 1) / 2)
+        self._mount = Mount(Pinhole(lens.focal_px, (width - 1) / 2, (height - 1) / 2), tilt_deg, eye)
         self._crop: Crop | None = None
         self._methods: dict[Method, NetworkMethod | RefinedMethod] = {}
         self._calibration: tuple[list[Observation], Vector] | None = None
@@ -144,7 +145,10 @@ class Tracker:
         self, observations: list[Observation], targets_deg: ArrayLike
     ) -> CalibrationQuality:
         """`calibrate`, for frames that have been through `observe`."""
-        targets = np.array(targets_deg, np.float64)
+        try:
+            targets = np.array(targets_deg, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"targets_deg must be rows of two numbers ({error}).") from error
         if not observations:
             raise CalibrationError("There are no calibration frames. Record a calibration first.")
         if targets.shape != (len(observations), 2) or not (abs(targets) < 90).all():
@@ -152,16 +156,21 @@ class Tracker:
                 f"targets_deg must be {len(observations)} rows, one for each frame, of azimuth and "
                 f"elevation within ±90°. Its shape is {targets.shape}."
             )
-        network = NetworkMethod(self._pinhole, self.tilt_deg, observations, targets)
+        network = NetworkMethod(self._mount, observations, targets)
         methods: dict[Method, NetworkMethod | RefinedMethod] = {"network": network}
         if self.method == "refined":
             methods["refined"] = RefinedMethod(network, observations, targets)
         self._methods, self._calibration = methods, (observations, targets)
-        return methods[self.method].quality
+        return methods[self.method].solver.quality
 
     def track(self, image: ArrayLike) -> Estimate:
         """The estimate for the next raw frame (H, W)."""
         return self.estimate(self.observe(image))
+
+    def forget(self) -> None:
+        """Keep the calibration but not the frames since, as before a jump to another part of a session."""
+        if isinstance(refined := self._methods.get("refined"), RefinedMethod):
+            refined.filter.forget()
 
     def find_pupil(self, image: ArrayLike) -> Ellipse | None:
         """The pupil in a raw frame's pixels, or None. This needs no calibration."""
@@ -179,12 +188,12 @@ class Tracker:
         return self._crop.to_raw(observation.pupil) if self._crop and observation.pupil else None
 
     def estimate(self, observation: Observation, method: str | None = None) -> Estimate:
-        """The second half of `track`, by this tracker's own method or by the other."""
-        solver = self._solver(method)
+        """The second half of `track`, by either method. Give each method a frame once, and in order."""
+        calibrated = self._calibrated(method)
         pupil = self.pupil_of(observation)
         if pupil is None:
             return Estimate(False)
-        found = solver.estimate(observation)
+        found = calibrated.estimate(observation)
         if found is None:
             return Estimate(False, pupil)
         slip_mm, gaze_deg = found
@@ -192,14 +201,13 @@ class Tracker:
 
     def gaze_with_slip(self, observation: Observation, slip_mm: ArrayLike) -> tuple[float, float]:
         """The gaze that `refined` would give if it took the slip to be `slip_mm`. This is for ablations."""
-        solver = self._solver("refined")
+        solver = self._calibrated("refined").solver
         if observation.pupil is None:
             return math.nan, math.nan
-        pose = Pose(np.asarray(slip_mm, np.float64))
-        azimuth_deg, elevation_deg = solver.gaze_map(solver.eye.solve(observation.pupil, pose)).tolist()
+        azimuth_deg, elevation_deg = solver(observation.pupil, np.asarray(slip_mm, np.float64)).tolist()
         return azimuth_deg, elevation_deg
 
-    def _solver(self, method: str | None) -> NetworkMethod | RefinedMethod:
+    def _calibrated(self, method: str | None) -> NetworkMethod | RefinedMethod:
         name = _known(method or self.method)
         if self._calibration is None:
             raise InputError("This tracker is not calibrated. Call calibrate(images, targets_deg) first.")

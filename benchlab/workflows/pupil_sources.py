@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,6 +23,14 @@ class UnreadableError(InputError):
     """One file gives no frames, or not all of them."""
 
 
+class Frame(NamedTuple):
+    """A grey image, its number from 0 (None for a lone image), and how many its file claims to hold."""
+
+    image: NDArray[Any]
+    number: int | None
+    stated: int
+
+
 def list_sources(paths: Sequence[Path]) -> list[Path]:
     """The files that are named, and the images and videos anywhere under the folders that are, each once."""
     files: dict[Path, Path] = {}
@@ -38,13 +46,13 @@ def list_sources(paths: Sequence[Path]) -> list[Path]:
     return list(files.values())
 
 
-def read_frames(path: Path) -> Iterator[tuple[int | None, NDArray[Any]]]:
-    """Each grey frame, with its number from 0 in a video or a stack, and None for a lone image."""
+def read_frames(path: Path) -> Iterator[Frame]:
+    """Each frame of an image, a stack or a video. Raises `UnreadableError` where the file fails."""
     if path.suffix.lower() in VIDEO_SUFFIXES:
-        yield from enumerate(_video_frames(path))
+        yield from _video_frames(path)
     else:
         pages = _image_pages(path)
-        yield from enumerate(pages) if len(pages) > 1 else [(None, pages[0])]
+        yield from (Frame(page, i if len(pages) > 1 else None, len(pages)) for i, page in enumerate(pages))
 
 
 def _media_under(folder: Path) -> Iterator[Path]:
@@ -79,18 +87,17 @@ def _image_pages(path: Path) -> Sequence[NDArray[Any]]:
     return pages
 
 
-def _video_frames(path: Path) -> Iterator[NDArray[Any]]:
+def _video_frames(path: Path) -> Iterator[Frame]:
     video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:
-        count, last_s = 0, 0.0
+        count, last_s, stated = 0, 0.0, int(video.get(cv2.CAP_PROP_FRAME_COUNT))
         while (frame := video.read()[1]) is not None:
             count, last_s = count + 1, video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+            yield Frame(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), count - 1, stated)
         if not count:
             raise UnreadableError(f"{path}: it is damaged, or not a video")
         # Some containers state only a duration, from which OpenCV estimates the count, so both must be short.
-        stated = video.get(cv2.CAP_PROP_FRAME_COUNT)
         if max(count, last_s * video.get(cv2.CAP_PROP_FPS) + 1) < 0.9 * stated:
-            raise UnreadableError(f"{path}: it is cut short, after {count} of {stated:.0f} frames")
+            raise UnreadableError(f"{path}: it is cut short, after {count} of {stated} frames")
     finally:
         video.release()

@@ -51,10 +51,13 @@ def find_pupils(
     rows, skipped = [], []
     for done, file in enumerate(files):
         progress("Finding pupils", done, len(files))
+        name = str(file).encode(errors="replace").decode()  # a file's name need not be valid text
         try:
-            for frame, image in read_frames(file):
+            for image, frame, stated in read_frames(file):
+                if frame is not None:
+                    progress("Frames of this file", frame + 1, max(stated, frame + 1))
                 pupil, confidence = finder.find(image)
-                rows.append((str(file), *(pupil or [float("nan")] * 5), confidence, frame))
+                rows.append((name, *(pupil or [float("nan")] * 5), confidence, frame))
                 if overlay:
                     sheet.add(image, pupil, file.name if frame is None else f"{file.name} {frame}")
         except UnreadableError as error:

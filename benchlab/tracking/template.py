@@ -1,0 +1,209 @@
+"""Patches of the face or the eye as they looked during calibration, and where they lie in a later frame.
+
+A geometric model lays K patches of m points over a frame, given its P parameters. No such model is exact,
+so the calibration also teaches how each patch departs from it, as a regression on T terms such as gaze, and
+how far each can be trusted.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from benchlab.tracking.frames import Image
+from benchlab.tracking.geometry import Vector
+from benchlab.tracking.patches import TAIL, match, place, robust_step, whiten
+
+_LEARNING_ROUNDS = _FITTING_ROUNDS = 3
+_REWEIGHTINGS = 2
+_OWN_SDS_PX = np.geomspace(0.01, 2, 14)
+_FIRST_OWN_SD_PX, _LOST_SD_PX = 0.3, 0.5
+_OVERFIT = 1.4  # how much smaller a regression's squared misses are than new frames' will be
+_WANDER_FIXATIONS = 5.0
+
+
+class Layout(NamedTuple):
+    """Where the geometry puts the patches, for one value of its parameters."""
+
+    points: Image  # (3, K, m)
+    projection: Image  # (3, 4), from a point to homogeneous pixels; it gives each patch its shape
+    centres_px: Vector  # (K, 2)
+    slopes_px: Vector  # (K, 2, P), of the centres
+    terms: Vector  # (T,), of which the first is 1
+    term_slopes: Vector | None = None  # (T, P)
+    showing: NDArray[np.bool_] | bool = True  # (K,)
+
+
+class View(NamedTuple):
+    """A frame, the mean and spread (P,) of the parameters that it may have, and the layout for any."""
+
+    image: Image
+    expected: Vector
+    sds: Vector
+    layout: Callable[[Vector], Layout]
+
+
+class Habits(NamedTuple):
+    """What is known beforehand of a kind of surface."""
+
+    term_sds_px: Vector  # (T,): how far each term may move a patch
+    term_sds: Vector  # (T,): how far each may move a parameter, in units of that parameter's noise
+    wander: float  # the slow error of the calibration's references, in the same units
+    overlap: float  # how many points share one sample of noise
+    least_own_px: float  # what even the steadiest patch does on its own
+    settled_px: float  # a step of a patch so small that another would gain nothing
+
+
+class Fit(NamedTuple):
+    """The parameters that best explain a frame, and how each patch fared."""
+
+    parameters: Vector
+    precision: Vector  # (P, P): their inverse covariance
+    layout: Layout
+    misses_px: Vector  # (K, 2)
+    trust: Vector  # (K,), zero for a lost patch
+    correlation: Vector  # (K,), NaN out of view
+
+
+class Template:
+    """Learns a surface from N calibration frames.
+
+    Parameters
+    ----------
+    references
+        (N, R): what the first R parameters should be in each frame, apart from slow errors.
+    fixations
+        (N,): the number of each frame's fixation, in the order of time.
+    seeds
+        The frames whose expected layouts are good enough to give a first texture.
+
+    Attributes
+    ----------
+    motion_px
+        (K, 2, T): how each patch moves with each term.
+    """
+
+    def __init__(
+        self,
+        habits: Habits,
+        views: Sequence[View],
+        references: Vector,
+        fixations: NDArray[np.int_],
+        seeds: Sequence[View],
+    ) -> None:
+        self._habits = habits
+        layouts = [view.layout(view.expected) for view in seeds]
+        count = len(layouts[0].centres_px)
+        self.motion_px = np.zeros((count, 2, len(habits.term_sds_px)))
+        self._own_px2 = np.full(count, _FIRST_OWN_SD_PX**2)
+        self._learn_texture(seeds, layouts)
+
+        apart = np.subtract.outer(fixations, fixations)
+        wander = habits.wander**2 * np.exp(-0.5 * (apart / _WANDER_FIXATIONS) ** 2)
+        noise = wander + (np.eye(len(views)) + (apart == 0)) / 2
+        parameters, referenced = np.array([view.expected for view in views]), np.s_[:, : references.shape[1]]
+        for _ in range(_LEARNING_ROUNDS):
+            fits = [self.fit(view, start) for view, start in zip(views, parameters, strict=True)]
+            parameters = np.array([fit.parameters for fit in fits])
+            # Whatever in the parameters goes with the terms is the patches' doing, so hand it to them.
+            design = np.array([fit.layout.terms for fit in fits])
+            weighted = np.linalg.solve(noise, design).T
+            self._doubt = np.linalg.inv(weighted @ design + np.diag(habits.term_sds**-2.0))
+            handed = np.zeros_like(parameters)
+            handed[referenced] = design @ self._doubt @ weighted @ (parameters[referenced] - references)
+            self._learn_motion(fits, handed, shares=(apart == 0).sum(axis=1) ** -0.5)
+            parameters -= handed
+            self._learn_texture(views, [view.layout(at) for view, at in zip(views, parameters, strict=True)])
+
+    def fit(self, view: View, start: Vector | None = None) -> Fit:
+        """Robust Gauss-Newton, from the view's expected parameters or from `start`."""
+        habits, parameters = self._habits, view.expected if start is None else start
+        for _ in range(_FITTING_ROUNDS):
+            layout = view.layout(parameters)
+            pixels, slopes_px = self._pixels(layout), self._slopes(layout)
+            shifts_px, trust, correlation = match(
+                view.image, pixels, self._texture, self._stiffness, habits.settled_px
+            )
+            trust *= layout.showing / habits.overlap
+            rows = whiten(self._stiffness, trust, self._own_px2, slopes_px, shifts_px)
+            step, precision = robust_step(rows, view.sds, view.expected - parameters)
+            parameters, moved_px = parameters + step, slopes_px.dot(step)
+            if np.vdot(moved_px, moved_px) < len(moved_px) * (5 * habits.settled_px) ** 2:
+                break
+        return Fit(parameters, precision, layout, shifts_px - moved_px, trust, correlation)
+
+    def covariance(self, fit: Fit) -> Vector:
+        """Of a fit's parameters. It widens where the terms lie beyond those of the calibration."""
+        return cv2.invert(fit.precision)[1] * (1 + fit.layout.terms @ self._doubt @ fit.layout.terms)
+
+    def _slopes(self, layout: Layout) -> Vector:
+        if layout.term_slopes is None:
+            return layout.slopes_px
+        return layout.slopes_px + self.motion_px @ layout.term_slopes
+
+    def _pixels(self, layout: Layout) -> Image:
+        return place(layout.points, layout.projection, layout.centres_px + self.motion_px @ layout.terms)
+
+    def _learn_texture(self, views: Sequence[View], layouts: Sequence[Layout]) -> None:
+        """Average each patch over the frames, by how like the others it is: a lid or lash may cover it."""
+        frames = zip(views, layouts, strict=True)
+        samples = np.array([_sample(view.image, self._pixels(layout)) for view, layout in frames])
+        showing = np.array([np.broadcast_to(layout.showing, samples.shape[2]) for layout in layouts])
+        texture = np.median(samples[:, :1], axis=0)
+        for _ in range(_REWEIGHTINGS):
+            unlike = np.square(samples[:, 0] - texture[0]).sum(axis=-1) + 1e-6
+            weights = (showing + 1e-6) / (unlike + np.quantile(unlike, 0.3, axis=0)) ** 2
+            shares = (weights / weights.sum(axis=0)).astype(np.float32)
+            texture = _normalised(np.einsum("nk,nckm->ckm", shares, samples))
+        texture[1:] -= texture[0] * (texture[1:] * texture[0]).sum(axis=-1, keepdims=True)
+        self._texture = np.ascontiguousarray(texture, np.float32)
+        self._stiffness = np.ascontiguousarray(
+            np.einsum("akm,bkm->kab", texture[1:], texture[1:]), np.float64
+        )
+
+    def _learn_motion(self, fits: Sequence[Fit], handed: Vector, shares: Vector) -> None:
+        """Regress each patch's place on the terms, and find the likeliest spread of what is left."""
+        design, trust = np.array([fit.layout.terms for fit in fits]), np.array([fit.trust for fit in fits])
+        moved_px = [
+            fit.misses_px + self.motion_px @ fit.layout.terms + self._slopes(fit.layout) @ change
+            for fit, change in zip(fits, handed, strict=True)
+        ]
+        # Along a patch's own two axes, its errors are independent.
+        strengths, axes = np.linalg.eigh(self._stiffness)
+        information, along_px = (
+            trust[..., None] * np.maximum(strengths, 0),
+            np.einsum("kia,nki->nka", axes, moved_px),
+        )
+        widening = 1 + _OWN_SDS_PX[:, None, None, None] ** 2 * information
+        pairs, prior = design[:, :, None] * design[:, None], np.diag(self._habits.term_sds_px**-2.0)
+        belief = np.ones_like(trust)
+        for _ in range(_REWEIGHTINGS + 1):
+            weights = (
+                information / (1 + self._own_px2[:, None] * information) * (belief.T * shares).T[..., None]
+            )
+            pull = np.tensordot(weights * along_px, design, (0, 0))
+            motion_px = np.linalg.solve(np.tensordot(weights, pairs, (0, 0)) + prior, pull[..., None])[..., 0]
+            squares = _OVERFIT * np.square(along_px - np.tensordot(design, motion_px, (1, 2))) * information
+            surprise = (squares / widening).sum(axis=-1) / TAIL
+            best = (
+                (np.log(widening.prod(axis=-1)) + (TAIL + 2) * np.log1p(surprise)).sum(axis=1).argmin(axis=0)
+            )
+            belief = 1 / (1 + surprise[best, :, np.arange(len(best))].T)
+            self._own_px2 = _OWN_SDS_PX[best] ** 2 + self._habits.least_own_px**2
+        self._own_px2 += _LOST_SD_PX**2 * (trust == 0).mean(axis=0) ** 4
+        self.motion_px = axes @ motion_px
+
+
+def _sample(image: Image, pixels: Image) -> Image:
+    """(3, K, m): the image, and its slopes along columns and rows, at these pixels."""
+    slopes = (cv2.Sobel(image, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
+    layers = cv2.merge([image, *slopes])
+    samples = cv2.remap(layers, pixels[0], pixels[1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return _normalised(np.ascontiguousarray(samples.transpose(2, 0, 1), np.float32))
+
+
+def _normalised(texture: Image) -> Image:
+    centred = texture - texture.mean(axis=-1, keepdims=True)
+    return centred / (np.linalg.norm(centred[0], axis=-1, keepdims=True) + 1e-9)
