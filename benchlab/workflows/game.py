@@ -136,6 +136,7 @@ class Game:
             with self._meter:
                 approach(station.study, station.subject.id, station.lens.name, self._motion, station.operator)
                 self.calibration = self.calibration or self._calibrate()
+                self.calibration.tracker.forget()  # a borrowed one remembers its last game
                 with in_real_time(station.clock):
                     self._play()
         except Stopped:
