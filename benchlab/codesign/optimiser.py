@@ -41,7 +41,8 @@ class Muon(torch.optim.Optimizer):
 
 def make_optimisers(network: nn.Module, learning_rate: float) -> list[torch.optim.Optimizer]:
     """The optimisers that between them train every weight of a network or of the supernet."""
-    hidden, others = [], []
+    hidden: list[Tensor] = []
+    others: list[Tensor] = []
     for weight in network.parameters():
         # Heads, depthwise kernels and the position input are too narrow to gain from orthogonal updates.
         (hidden if weight.ndim == 4 and min(weight.shape[:2]) >= 16 else others).append(weight)

@@ -127,10 +127,9 @@ class Scenes:
                 places = [divmod(index, _CHUNK) for index in indices.tolist()]
                 signals = {chunk: np.load(paths[chunk], mmap_mode="r") for chunk in dict(places)}
                 rows = np.stack([labels[chunk][row] for chunk, row in places])
-                scenes = {name: rows[name] for name in (*_LABELS, "surface")}
-                scenes = as_tensors(
-                    scenes | {"signal": np.stack([signals[chunk][row] for chunk, row in places])}
-                )
+                arrays = {name: rows[name] for name in (*_LABELS, "surface")}
+                arrays["signal"] = np.stack([signals[chunk][row] for chunk, row in places])
+                scenes = as_tensors(arrays)
                 return _on_sensor(scenes["signal"], scenes, scale, self.group)
 
             return batch

@@ -216,13 +216,11 @@ def train_on_sessions(
     ):
         subjects = recorded.subjects
         order = np.random.default_rng(schedule.seed).permutation(subjects).tolist()
-        left_out = [order[fold::folds] for fold in range(min(folds, len(subjects)))]
+        left_out: list[list[str]] = [order[fold::folds] for fold in range(min(folds, len(subjects)))]
         ends = []
         for fold, absent in enumerate([[], *left_out]):
-            present, network = (
-                [subject for subject in subjects if subject not in absent],
-                deepcopy(start.network),
-            )
+            present = [subject for subject in subjects if subject not in absent]
+            network = deepcopy(start.network)
             sources = [_recorded_source(recorded, present, lens), rendered_source(scenes, batch_of, lens)]
             task = f"Fine-tuning {lens.name}" + (f", fold {fold} of {len(left_out)}" if fold else "")
             train_network(network, sources, schedule, task=task, progress=progress)

@@ -112,7 +112,8 @@ def _of_xgaze(path: Path, frame: int, head_deg: NDArray[np.float64]) -> _Square:
 
 
 def _read_study(study: Study) -> GazeSet:
-    samples, skipped, simulated = [], [], set()
+    samples: list[GazeSample] = []
+    skipped, simulated = [], set()
     for entry in list_sessions(study.sessions_dir):
         if entry.problem:
             skipped.append(entry.problem)

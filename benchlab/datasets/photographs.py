@@ -134,7 +134,7 @@ def _blurred(image: Image, pupil: Ellipse, rng: np.random.Generator) -> Image:
     sigma_px = 0.3 + rng.random() ** 1.5 * min(0.08 * pupil.minor + 0.4, 3.5)
     blurred = cv2.GaussianBlur(image, (0, 0), sigma_px)
     if rng.random() < 0.1:  # a saccade or a blink
-        length = 2 * int(rng.integers(1, 2 + pupil.minor / 10)) + 1
+        length = 2 * int(rng.integers(1, 2 + int(pupil.minor / 10))) + 1
         blurred = cv2.blur(blurred, (length, 1) if rng.random() < 0.6 else (1, length))
     return np.asarray(blurred, np.float32)
 
@@ -145,7 +145,7 @@ def _recorded(image: Image, rng: np.random.Generator) -> Image:
     image = np.maximum(image * exposure, 0)
     noise = np.empty_like(image)
     cv2.setRNGSeed(int(rng.integers(2**31)))
-    cv2.randn(noise, (0.0,), (1.0,))
+    cv2.randn(noise, np.zeros(1), np.ones(1))
     if rng.random() < 0.5:
         noise = 2 * cv2.GaussianBlur(noise, (3, 3), rng.uniform(0.5, 1.2))
     noise_share = exposure * math.exp(rng.uniform(-5.5, -2.9))

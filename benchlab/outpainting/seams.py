@@ -1,5 +1,7 @@
 """Detecting a failed repaint: a visible frame round the region that was kept."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +31,7 @@ def seam_score(pixels: NDArray[np.uint8], kept: NDArray[np.bool_]) -> float:
     return max(_edge_beside(smooth, corners) for corners in (outline, box))
 
 
-def _edge_beside(image: NDArray[np.generic], corners: NDArray[np.float32]) -> float:
+def _edge_beside(image: NDArray[Any], corners: NDArray[np.float32]) -> float:
     closed = np.vstack([corners, corners[:1]])
     way_px = np.r_[0, np.cumsum(np.linalg.norm(np.diff(closed, axis=0), axis=1))]
     stations_px = np.linspace(0, way_px[-1], _STATIONS, endpoint=False)

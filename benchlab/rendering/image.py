@@ -109,6 +109,6 @@ def _world(scene: Scene, view: View, skin: Skin) -> World:
     )
 
 
-def _vector(array: NDArray[np.float64]) -> Vector:
+def _vector(array: Field) -> Vector:
     x, y, z = array.tolist()
     return x, y, z

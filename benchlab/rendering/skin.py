@@ -1,7 +1,7 @@
 """The skin as a height field z(x, y): lids that wrap the globe and follow gaze, in a sculpted face."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from benchlab.rendering.face import Face, Lids
 from benchlab.rendering.scene import Scene
 
-Field = NDArray[np.float32]
+Field = NDArray[Any]  # of float32, which OpenCV's and NumPy's annotations lose track of
 
 # Nodes are densest at the eye: index = centre + position / (step × (1 + |position| / scale)).
 STEP_X_MM, SCALE_X_MM, CENTRE_COLUMN = 0.22, 30.0, 92

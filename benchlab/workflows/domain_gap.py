@@ -29,7 +29,7 @@ class Preset(NamedTuple):
     side_px: int
 
 
-PRESETS = {"thesis": Preset(20_000, 5_000, 25, 224), "cpu": Preset(2_000, 500, 5, 96)}
+PRESETS = {"thesis": Preset(20_000, 5_000, 25, 224), "cpu": Preset(2_000, 500, 3, 96)}
 
 
 class DomainGap(NamedTuple):

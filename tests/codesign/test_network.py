@@ -10,7 +10,7 @@ from benchlab.codesign import architecture as subnets
 from benchlab.codesign.architecture import Stage
 from benchlab.codesign.export import load_network, save_lens_model
 from benchlab.codesign.loop import seeded
-from benchlab.codesign.network import EyeNet, Outputs, mmacs_of
+from benchlab.codesign.network import Outputs, mmacs_of
 from benchlab.codesign.supernet import Supernet
 from benchlab.errors import InputError
 from benchlab.study import shipped_lens
