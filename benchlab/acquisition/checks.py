@@ -41,7 +41,10 @@ def obstacles(study: Study, subject_id: str, lens_name: str, start: Ledger | Non
             f"The direction check has not passed since {study.rig_path} last changed. "
             "With the chair empty, run `benchlab doctor STUDY --move`."
         )
-    return found + light_obstacles(study, subject, study.protocol.duration_s(study.rig, start.blocks_left))
+    needed_s = study.protocol.duration_s(study.rig, start.blocks_left)
+    if seating:  # the subject also sits in the light while the camera comes and goes
+        needed_s += 2 * seating.approach_s(study.rig)
+    return found + light_obstacles(study, subject, needed_s)
 
 
 def require_clear(found: Sequence[str]) -> None:

@@ -72,13 +72,15 @@ def run(
     ] = False,
 ) -> None:
     """Record one session, or resume an unfinished one."""
+    from benchlab.study import Study
+
+    opened = Study.open(study)  # before the tracker loads, so that a wrong file is refused at once
+
     from benchlab.acquisition import Operator
     from benchlab.cli.console import ConsoleOperator
     from benchlab.cli.console_listener import ConsoleListener
-    from benchlab.study import Study
     from benchlab.workflows.live import record_live
 
-    opened = Study.open(study)
     operator = Operator() if opened.rig.all_virtual else ConsoleOperator()
     with ConsoleListener(opened.rig) as listener:
         try:

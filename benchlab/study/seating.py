@@ -54,6 +54,11 @@ class Seating(Record):
             round(self.neutral_z_mm + rig.stages.z.direction * state.z_mm, 9),
         )
 
+    def approach_s(self, rig: Rig) -> float:
+        """How long the stages take from their parking places to neutral."""
+        legs = (rig.stages.x, self.neutral_x_mm), (rig.stages.z, self.neutral_z_mm)
+        return sum(abs(stage.park_mm - to_mm) / stage.speed_mm_s + stage.settle_s for stage, to_mm in legs)
+
     def clearance_mm(self, rig: Rig, position_mm: Pair) -> float:
         """The gap that is left at this position. A move to either side is taken to be toward the nose."""
         x_mm, z_mm = self.offset_mm(rig, position_mm)

@@ -21,8 +21,8 @@ from benchlab.tracking import crop_and_bin
 
 Array = NDArray[np.float64]
 
-LEAD_NEEDED = 0.005
-"""How much better another lens must fit, in log likelihood per frequency, before it is named."""
+LEAD_NEEDED = 0.02
+"""How much better another lens must fit, in log likelihood per frequency. A face alone sways it by 0.01."""
 
 _DEPTH_OFFSETS_MM = np.arange(-6.0, 7.0, 1.5)
 _DEPTHS_IN_VIEW = 5  # neighbouring offsets: the eye and the skin round it span about 6 mm

@@ -114,11 +114,11 @@ def test_an_artificial_eye_needs_no_consent_light_limits_or_direction_check(lab)
 
 
 def test_time_in_the_light_adds_up_over_sessions_until_the_limit_refuses_one(lab):
-    lab.study = light(approved_minutes=1.2)(lab.study)
+    lab.study = light(approved_minutes=2)(lab.study)
     sessions = lab.run(), lab.run()
     assert exposure_used_s(lab.study, "S01") == pytest.approx(lab.bench.clock.now_s(), abs=0.01)
     assert sessions[0].events[-1]["exposure_s"] == pytest.approx(lab.bench.clock.now_s() / 2, abs=0.5)
-    with pytest.raises(InputError, match=r"S01 has had 1\.2 minutes"):
+    with pytest.raises(InputError, match=r"S01 has had 1\.4 minutes .* needs 0\.7 more"):
         lab.run()
     assert exposure_used_s(lab.study, "S02") == 0
 

@@ -1,6 +1,7 @@
 """The doctor on real drivers, whose camera sees a flat target move as the emulated stages carry it."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,9 +43,9 @@ def lab(tmp_path):
         x, z = (running.enter_context(Kdc101Emulator(serial, speedup=500)) for serial in (27000001, 27000002))
         producer = Producer(tmp_path, shape=(128, 192))
         rig = emulated_rig(x.stage_config(), z.stage_config(), camera=producer.camera_config())
-        lab = SimpleNamespace(
-            x=x, z=z, producer=producer, view=photograph, study=study_on(tmp_path / "s", rig)
-        )
+        study = study_on(tmp_path / "s", rig)
+        study = replace(study, lenses={"hyperbolic": study.lens("hyperbolic")})
+        lab = SimpleNamespace(x=x, z=z, producer=producer, view=photograph, study=study)
         running.enter_context(
             producer.serving(lambda: lab.view(x.carriage.position_mm - 12.5, z.carriage.position_mm - 12.5))
         )
@@ -80,6 +81,7 @@ def test_a_sound_bench_passes_until_its_rig_file_changes(lab):
     assert measured_mm == pytest.approx([2, 3], rel=0.02)
     assert {"X repeatability", "Z repeatability"} <= passed.keys()
     assert direction_check_passed(lab.study)
+    assert lab.z.carriage.position_mm == pytest.approx(24, abs=0.001)
     write_record(lab.study.rig_path, lab.study.rig.replace(name="rebuilt"))
     assert not direction_check_passed(Study.open(lab.study.folder))
 
@@ -143,9 +145,8 @@ def test_the_command_names_every_fault_and_exits_with_1(lab, benchlab_cli):
     assert lab.z.carriage.moves_mm == []
 
 
-@pytest.mark.parametrize("lens", ["hyperbolic", "double-helix"])
-def test_the_virtual_bench_passes_with_no_operator(tmp_path, lens):
+def test_the_virtual_bench_passes_with_no_operator(tmp_path):
     study = Study.create(tmp_path)
-    findings = list(examine(study, lens, move=True))
+    findings = list(examine(study, move=True))
     assert all(finding.verdict == "ok" for finding in findings), findings
     assert direction_check_passed(study)

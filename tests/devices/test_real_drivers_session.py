@@ -116,7 +116,6 @@ def test_a_session_is_recorded_and_reported(lab, benchlab_cli):
 
     summary = json.loads((lab.folder / "reports" / "summary.json").read_text(encoding="utf-8"))
     scores = summary["lenses"][LENS]
-    print(scores)
     assert summary["simulated"] is False
     assert scores["iou"] is None
     assert scores["data_loss"] < 0.25

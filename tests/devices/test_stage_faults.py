@@ -142,10 +142,10 @@ def test_one_stage_failing_does_not_keep_the_other_from_stopping(lab):
     lab.emulator.wait_for(lambda: lab.z_carriage.stop_times_s)
 
 
-@own_adapter
+@every_make
 def test_a_port_in_use_is_named_and_nothing_is_sent(lab):
     heard = lab.emulator.received
-    with pytest.raises(DeviceError, match=f"{lab.emulator.port} is in use"):
+    with pytest.raises(DeviceError, match=rf"{lab.emulator.port} .*(is in use|already opened).* benchlab"):
         open_stages(lab.rig)
     assert lab.emulator.received == heard
 
