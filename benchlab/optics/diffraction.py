@@ -83,5 +83,5 @@ class _SquaredMagnitude(torch.autograd.Function):
         return torch.addcmul(field.real * field.real, field.imag, field.imag)
 
     @staticmethod
-    def backward(ctx: torch.autograd.function.FunctionCtx, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: torch.autograd.function.FunctionCtx, gradient: Tensor) -> Tensor:
         return ctx.saved_tensors[0] * (2 * gradient)  # type: ignore[attr-defined]

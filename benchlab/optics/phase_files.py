@@ -65,8 +65,8 @@ def _mat(path: Path) -> np.ndarray:
 def _text(path: Path) -> np.ndarray:
     rows: list[np.ndarray] = []
     for number, line in enumerate(read_bytes(path, _MOST_TEXT_BYTES).decode("utf-8-sig").splitlines(), 1):
+        line = line.partition("# ")[0].replace('"', "").replace("−", "-")  # #DIV/0! is no comment
         # Where semicolons or tabs part the cells, a comma is a decimal point.
-        line = line.partition("#")[0].replace('"', "").replace("−", "-")
         line = line.replace(",", ".") if re.search("[;\t]", line) else line
         if not (line := line.strip().rstrip(",; \t")):
             continue

@@ -114,7 +114,7 @@ class _Stepper:
         self._set_source(lit=True)
         with _spot_errors_as(InputError, "Nothing has moved"):
             self._psf(dark, self._distance_mm)
-        psfs, depths_mm = [], []
+        psfs, depths_mm = list[Tensor](), list[float]()
         for state in states:
             progress("Measuring the lens", len(psfs), len(states))
             self._motion.move_to_state(state)
@@ -194,8 +194,8 @@ def _save(lens: LensProfile, path: Path, stack: PsfStack, simulated: bool) -> Me
     optics = lens.optics.replace(psf_stack=stack.write(Path(f"{stem}.npz"), simulated))
     measured = lens.replace(optics=optics)
     write_record(path, measured)
-    near_mm, far_mm = stack.depths_mm[[0, -1]].tolist()
-    figure = lens_figures.psfs(
-        [lens.as_designed(), measured], (1 / np.linspace(1 / near_mm, 1 / far_mm, 6)).tolist()
+    shown = np.unique(
+        np.linspace(0, len(stack.depths_mm) - 1, len(lens_figures.DEPTHS_MM)).round().astype(int)
     )
+    figure = lens_figures.psfs([lens.as_designed(), measured], stack.depths_mm[shown].tolist())
     return Measured(measured, stack, earlier_path, save_figure(figure, stem)[-1])

@@ -22,7 +22,7 @@ _SLIPPED_DEPTHS_MM = (24.0, 30.0, 36.0)
 
 def find_lenses(names: Sequence[str]) -> list[LensProfile]:
     """The lenses that a user names: shipped ones, profiles' files, or all those of a study."""
-    lenses = []
+    lenses: list[LensProfile] = []
     for name in names:
         path = Path(name)
         if path.name == "study.yaml" or (path / "study.yaml").is_file():
@@ -97,7 +97,7 @@ def overview(table: pd.DataFrame) -> str:
         return [f"{value:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}]" for value, low, high in rows]
 
     columns = {
-        "light kept": table["light_kept"].map("{:.0%}".format),
+        "light kept": [f"{share:.0%}" for share in table["light_kept"]],
         "Cramer-Rao": with_interval("cramer_rao", 1),
         "ratio": with_interval("cramer_rao_ratio", 2),
         "lateral distance": with_interval("lateral_distance", 0),

@@ -22,11 +22,18 @@ from benchlab.tracking import METHODS, Tracker
 from benchlab.workflows.lens_measure import Sweep, measure_lens
 from benchmarks.experiments.score_models import FIRST_TUNING_SEED, exposed, scenes, score
 
-FLAWS = {"diameter_error_nm": 5, "wavelength_shift_nm": 3, "spacing_error_um": 40}
+
+def cost(perfect_mm, flawed_mm, measured_mm, axis=-1):
+    return (flawed_mm - perfect_mm).mean(axis)
 
 
-def recovered(perfect_mm, flawed_mm, measured_mm, axis=-1):
-    return (flawed_mm - measured_mm).mean(axis) / (flawed_mm - perfect_mm).mean(axis)
+def won_back(perfect_mm, flawed_mm, measured_mm, axis=-1):
+    return (flawed_mm - measured_mm).mean(axis)
+
+
+def with_interval(statistic, samples):
+    result = bootstrap(samples, statistic, paired=True, method="percentile", rng=np.random.default_rng(0))
+    return "{:.3f} mm [{:.3f}, {:.3f}]".format(statistic(*samples), *result.confidence_interval)
 
 
 def slip_errors(study, flawed_rig, lenses, subjects):
@@ -56,19 +63,21 @@ def main():
     parser.add_argument("--learning-rate", type=float)
     parser.add_argument("--subjects", type=int, default=8)
     parser.add_argument("--control", action="store_true")
+    parser.add_argument("--spacing-error-um", type=float, default=300, help="half as much costs little")
     options = parser.parse_args()
+    flaws = {"diameter_error_nm": 5, "wavelength_shift_nm": 3, "spacing_error_um": options.spacing_error_um}
     plan = Plan(steps=options.steps, scenes=options.scenes, learning_rate=options.learning_rate)
 
     with TemporaryDirectory() as folder:
         study = Study.create(folder)
-        flawed_rig = study.rig.replace(virtual=study.rig.virtual.replace(**FLAWS))
+        flawed_rig = study.rig.replace(virtual=study.rig.virtual.replace(**flaws))
         write_record(study.rig_path, flawed_rig)
         measured = measure_lens(Study.open(folder), options.lens, Sweep(), Operator())
         paths = {"measured": study.lens_paths[options.lens]}
         paths |= {"control": measured.earlier_path} if options.control else {}
         trained = train_lenses(list(paths.values()), plan)
         lenses = {name: result.lens for name, result in zip(paths, trained, strict=True)}
-        print(f"Simulated; mm and degrees; {options.subjects} subjects; {options.steps} steps; {FLAWS}")
+        print(f"Simulated; mm and degrees; {options.subjects} subjects; {options.steps} steps; {flaws}")
         errors = slip_errors(
             study, flawed_rig, {"shipped": study.lens(options.lens), **lenses}, options.subjects
         )
@@ -79,12 +88,11 @@ def main():
             samples = [
                 own[key].to_numpy() for key in ((model, "perfect"), (model, "flawed"), ("measured", "flawed"))
             ]
-            rng = np.random.default_rng(0)
-            low, high = bootstrap(
-                samples, recovered, paired=True, method="percentile", rng=rng
-            ).confidence_interval
+            lost_mm = cost(*samples)
+            share = f"{won_back(*samples) / lost_mm:.0%}" if lost_mm > 0 else "nothing to win"
             print(
-                f"{method}, against the {model} model: {recovered(*samples):.0%} recovered [{low:.0%}, {high:.0%}]"
+                f"{method}, {model} model: the errors cost {with_interval(cost, samples)}, "
+                f"and measuring wins back {with_interval(won_back, samples)} ({share})"
             )
 
 

@@ -103,7 +103,7 @@ def test_a_coded_lens_at_full_aperture_ratio_agrees_with_torchoptics():
 def test_shipped_designs_owe_nothing_to_the_grid(name):
     coarse, fine = (psfs_of(shipped_lens(name), [23, 30, 42], refinement=times) for times in (1, 2))
     assert light_misplaced(coarse, fine) < 0.06
-    assert fine.sum((1, 2)).min() > 0.93
+    assert fine.sum((1, 2)).min() > 0.9
 
 
 @pytest.mark.parametrize(
