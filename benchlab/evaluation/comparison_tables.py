@@ -46,7 +46,7 @@ def ratio_table(comparisons: pd.DataFrame, origin: str) -> Table:
 
 def comparison_table(comparisons: pd.DataFrame, method: str, origin: str) -> Table:
     """Every pair of lenses on every outcome, with one method."""
-    own = comparisons[comparisons["method"] == method]
+    own = comparisons[(comparisons["method"] == method) & (comparisons["subjects"] > 0)]
     tests = comparisons["p"].count()
     rows = []
     for row in own.to_dict("records"):

@@ -19,6 +19,7 @@ from benchlab.recording import open_session
 
 _COLUMNS = 1 + RANDOM_EXAMPLES
 _TILE_PX = 384
+_LONGEST_ID = 8
 # Lengths in columns. A captured frame has a line of text under it.
 _WIDTH, _HEIGHT, _GAP, _TEXT, _MARGIN = 0.975, 0.65, 0.025, 0.11, 0.13
 
@@ -29,9 +30,11 @@ def montage_frames(results: Results, lens: str) -> pd.DataFrame:
     if examples.empty:
         return examples
     worst = examples.sort_values(["iou", "network_error_deg"], ascending=[True, False], kind="stable").head(1)
-    turns = examples["subject"].map(lambda subject: key_of(results.study.seed, subject))
-    others = examples.assign(turn=turns).query("pick > 0").sort_values(["pick", "turn"])
-    return pd.concat([worst, others.drop(columns="turn")]).head(_COLUMNS)
+    others = examples.drop(worst.index)
+    turns = others["subject"].map(lambda subject: key_of(results.study.seed, subject))
+    # The other sessions' worst frames (pick 0) only fill a row that has too few labelled frames.
+    order = np.lexsort((turns, others["pick"], others["pick"] == 0))
+    return pd.concat([worst, others.iloc[order]]).head(_COLUMNS)
 
 
 @paper_style()
@@ -55,7 +58,7 @@ def montage(results: Results, training_rows: int = 2) -> Figure:
         for column, example in enumerate(frames.to_dict("records")):
             image = open_session(results.jobs[example["session"]].path).images[example["frame"]]
             _tile(axes, image, column, top, example)
-            text = f"{'worst: ' if column == 0 else ''}{example['subject'][:12]}, {_score_text(example)}"
+            text = f"worst: {_tile_text(example)}" if column == 0 else _tile_text(example)
             axes.text(column, top + _HEIGHT + _GAP, text, va="top", size=5.5, color=GREY)
     axes.set(xlim=(-_MARGIN, _COLUMNS), ylim=(height, -_GAP))
     axes.set_axis_off()
@@ -66,10 +69,13 @@ def montage(results: Results, training_rows: int = 2) -> Figure:
     return figure
 
 
-def _score_text(example: dict[Any, Any]) -> str:
+def _tile_text(example: dict[Any, Any]) -> str:
+    subject = example["subject"]
+    if len(subject) > _LONGEST_ID:
+        subject = f"…{subject[1 - _LONGEST_ID :]}"  # ids tend to differ at their end
     if pd.isna(example[PUPIL[0]]):
-        return "pupil missed"
-    return "unlabelled" if pd.isna(example["iou"]) else f"IoU {example['iou']:.3f}"
+        return f"{subject}, pupil missed"
+    return f"{subject}, unlabelled" if pd.isna(example["iou"]) else f"{subject}, IoU {example['iou']:.3f}"
 
 
 def _training_images(count: int) -> list[NDArray[Any]]:

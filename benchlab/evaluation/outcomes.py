@@ -77,6 +77,6 @@ SLIP_SOURCES = {
     "pupil_only": "None: pupil only",
     "network": "Predicted: network",
     "refined": "Predicted: refined",
-    "stage_slip": "The stages' slip",
+    "stage_slip": "The stages' true slip",
     "true_slip": "Stages and head drift",
 }

@@ -1,6 +1,5 @@
 """Which figures a report has, with their captions, and drawing them on the workers."""
 
-import operator
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -41,6 +40,10 @@ _CAPTIONS: dict[Callable[[Results], Figure], str] = {
     ),
 }
 _HEAD_MOVEMENT = f"Head movement at each return to neutral, as the refined method saw it. {_BARS}"
+
+
+Drawn = tuple[str, dict[str, bytes] | str]
+"""A figure's name, with its files by format or with why it could not be drawn."""
 
 
 class Plate(NamedTuple):
@@ -117,17 +120,21 @@ def _montage_caption(results: Results, simulations: bool) -> str:
 
 def draw_plates(
     results: Results, plates: dict[str, Plate], executor: Executor | None, progress: Progress
-) -> Iterator[tuple[str, dict[str, bytes] | str]]:
-    """Yield each figure's name with its files by format, or with why it could not be drawn."""
+) -> Iterator[Drawn]:
+    """Yield each figure as it is finished."""
     due = [job for job in sweeps.sweep_jobs(results) if job.lenses_due()] if "sweeps" in plates else []
     # The sweeps' figure waits for their simulations, which share the workers with the other figures.
     later = {"sweeps": plates["sweeps"]} if due else {}
-    first: list[Callable[[], object]] = [partial(_simulate, job) for job in due]
+    first: list[Callable[[], Drawn | None]] = [partial(_simulate, job) for job in due]
     first += [partial(_draw, name, plate) for name, plate in plates.items() if name not in later]
-    second: list[Callable[[], object]] = [partial(_draw, name, plate) for name, plate in later.items()]
+    second: list[Callable[[], Drawn | None]] = [partial(_draw, name, plate) for name, plate in later.items()]
     for jobs, task in ((first, "Drawing figures"), (second, "Drawing the sweeps")):
         if jobs:
-            yield from (done for _, done in run_jobs(operator.call, jobs, executor, task, progress) if done)
+            yield from (done for _, done in run_jobs(_call, jobs, executor, task, progress) if done)
+
+
+def _call(job: Callable[[], Drawn | None]) -> Drawn | None:
+    return job()
 
 
 def _simulate(job: sweeps.SweepJob) -> None:
@@ -135,7 +142,7 @@ def _simulate(job: sweeps.SweepJob) -> None:
         sweeps.run_sweep(job)
 
 
-def _draw(name: str, plate: Plate) -> tuple[str, dict[str, bytes] | str]:
+def _draw(name: str, plate: Plate) -> Drawn:
     try:
         return name, figure_files(plate.draw())
     except BenchlabError as error:

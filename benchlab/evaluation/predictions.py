@@ -109,4 +109,5 @@ def _given_slips_mm(session: Session, calibration: pd.DataFrame, test: pd.DataFr
 def _signal(session: Session, frames: "pd.Index[int]", full_scale: int) -> dict[str, float]:
     images = session.images.each(frames[:: 1 + len(frames) // _SIGNAL_FRAMES])
     shares = [(image.mean() / full_scale, (image >= full_scale).mean()) for image in images]
-    return pd.DataFrame(shares, columns=["signal_level", "saturated_share"], dtype=float).mean().to_dict()
+    level, saturated = np.mean(shares, axis=0) if shares else (np.nan, np.nan)
+    return {"signal_level": float(level), "saturated_share": float(saturated)}

@@ -147,7 +147,8 @@ def label_facts(predicted: pd.DataFrame, labels: pd.DataFrame) -> Row:
         for _, of_frame in labels.groupby("frame")
         for pair in combinations(of_frame[list(ELLIPSE_FIELDS)].to_numpy(dtype=float), 2)
     ]
-    first, second = np.reshape(pairs, (-1, 2, 5)).swapaxes(0, 1)
+    ellipses = np.array(pairs, dtype=float).reshape(-1, 2, 5)
+    first, second = ellipses[:, 0], ellipses[:, 1]
     return {
         "labellers": labels["labeller"].nunique(),
         "labelled_frames": len(overlaps),

@@ -103,7 +103,7 @@ def _score(job: SessionJob, session: Session, predictions: dict[str, Any]) -> No
     frames = scores.score_frames(session, predicted, labels)
     test = frames[frames["phase"] == "test"]
     examples = choose_examples(frames, f"{job.seed}/{session.subject}") if job.shows_images else []
-    who = {
+    who: dict[str, Any] = {
         "subject": session.subject,
         "lens": session.lens,
         "run": session.run,

@@ -89,7 +89,7 @@ def _latex_row(cells: Sequence[Cell]) -> str:
 def to_csv(data: pd.DataFrame, *, header: bool = True, digits: int = 10) -> str:
     """CSV text. A spreadsheet would run text that starts like a formula, so an apostrophe goes before it."""
     guarded = {
-        name: column.map(as_cell, na_action="ignore")
+        str(name): column.map(as_cell, na_action="ignore")
         for name, column in data.items()
         if pd.api.types.infer_dtype(column) == "string"
     }

@@ -71,7 +71,7 @@ def _best(results: Results, measure: Measure) -> list[str]:
         own = results.per_subject[results.per_subject["method"] == method]
         means = own.groupby("lens")[measure.column].mean().dropna()
         if len(means):
-            best = means.idxmax() if measure == IOU else means.idxmin()
+            best = str(means.idxmax() if measure == IOU else means.idxmin())
             bests.append(f"{best} with the {method} method ({measure.amount(means.loc[best])})")
     if not bests or len(results.pooled_lenses) < 2:
         return []

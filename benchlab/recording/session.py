@@ -173,7 +173,7 @@ class Session:
     def columns(self) -> dict[str, NDArray[Any]]:
         """The columns of `table`, as arrays."""
         count = len(self.images)
-        columns = {}
+        columns: dict[str, NDArray[Any]] = {}
         with _reading(self.path) as file:
             for column in COLUMNS + (TRUTH_COLUMNS if "truth" in file else ()):
                 dataset, width = _dataset(file, column.dataset), len(column.names)

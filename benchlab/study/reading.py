@@ -103,13 +103,19 @@ def build_record(node: Node, record_type: type[R], path: Path) -> R:
         raise InputError("\n".join(messages)) from None
 
 
+def field_types(record_type: Any) -> dict[str, tuple[Any, ...]]:
+    """The plain types that each field allows. What is no record has no fields."""
+    fields = getattr(record_type, "model_fields", {})
+    return {name: _plain_types(info.annotation) for name, info in fields.items()}
+
+
 @cache
-def plain_types(annotation: Any) -> tuple[Any, ...]:
+def _plain_types(annotation: Any) -> tuple[Any, ...]:
     """The plain types that an annotation allows."""
     if get_origin(annotation) is Annotated:
-        return plain_types(get_args(annotation)[0])
+        return _plain_types(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        return tuple(plain for member in get_args(annotation) for plain in plain_types(member))
+        return tuple(plain for member in get_args(annotation) for plain in _plain_types(member))
     return (annotation,)
 
 
@@ -117,7 +123,7 @@ def _item_types(types: tuple[Any, ...], index: int) -> Iterator[Any]:
     for container in types:
         items = [item for item in get_args(container) if item is not Ellipsis]
         if items and get_origin(container) is not Literal:
-            yield from plain_types(items[min(index, len(items) - 1)])
+            yield from _plain_types(items[min(index, len(items) - 1)])
 
 
 @dataclass(frozen=True)
@@ -170,8 +176,8 @@ class _Reader:
     ) -> dict[str, Any]:
         fields: dict[str, tuple[Any, ...]] = {}
         for kind in types:
-            for name, info in getattr(kind, "model_fields", {}).items():
-                fields[name] = fields.get(name, ()) + plain_types(info.annotation)
+            for name, allowed in field_types(kind).items():
+                fields[name] = fields.get(name, ()) + allowed
         self.known_keys[where] = list(fields)
         names = {key_of(name): name for name in fields}
         converted = {}

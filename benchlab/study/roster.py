@@ -110,7 +110,7 @@ def write_roster(path: Path, subjects: Iterable[Subject]) -> None:
 def add_subject(folder: Path, subject: Subject) -> None:
     with editing(folder):
         roster = Roster.open(folder)
-        if folded(subject.id) in {folded(other.id) for other in (*roster.subjects, *roster.withdrawn)}:
+        if roster.has_withdrawn(subject.id) or folded(subject.id) in {folded(s.id) for s in roster.subjects}:
             raise InputError(f"The id {subject.id!r} is taken, whatever its letter case. Choose another.")
         _put(roster, len(roster.subjects), subject)
 

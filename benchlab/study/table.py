@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from benchlab.errors import InputError
 from benchlab.files import write_text
-from benchlab.study.reading import MAX_FILE_BYTES, R, build_record, key_of, nearest, plain_types, read_bytes
+from benchlab.study.reading import MAX_FILE_BYTES, R, build_record, field_types, key_of, nearest, read_bytes
 from benchlab.study.yaml_tree import Node
 
 MAX_ROWS = 50_000
@@ -37,7 +37,7 @@ class Table:
     """The line number and cells of each row below it that is not empty."""
 
     def records(self, record_type: type[R]) -> list[R]:
-        types = {name: plain_types(info.annotation) for name, info in record_type.model_fields.items()}
+        types = field_types(record_type)
         records = []
         for line, cells in self.rows:
             entries = {
