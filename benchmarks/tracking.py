@@ -1,11 +1,17 @@
 """The tracker, from pixels to gaze, beside Pupil Labs' detector, which finds only the pupil.
 
-Both read the test frames of one virtual session, on one core.
+Both read the test frames of one virtual session, on one core. To add `pye3d`, which turns the detector's
+pupils into gaze, name in PYE3D_PYTHON a Python that can run experiments/pye3d_cost.py.
 """
 
+import os
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import cv2
+import numpy as np
 from pupil_detectors import Detector2D
 
 from benchlab import Tracker
@@ -36,4 +42,14 @@ def measure() -> list[Ratio]:
     for job, ours in jobs.items():
         times_s = side_by_side(ours, lambda: [detector.detect(i) for i in images], clock=time.process_time)
         rows.append(Ratio(job, PEER, *(1e3 * time_s / len(images) for time_s in times_s), "ms"))
+    if python := os.environ.get("PYE3D_PYTHON"):
+        whole, cost = rows[0], _pye3d_cost(python, images, tracker.lens.focal_px)
+        rows.append(Ratio(whole.job, f"{PEER} and pye3d", whole.ours, whole.theirs * cost, "ms"))
     return rows
+
+
+def _pye3d_cost(python: str, images: np.ndarray, focal_px: float) -> float:
+    script = Path(__file__).parent / "experiments" / "pye3d_cost.py"
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder) / "frames.npy", images)
+        return float(subprocess.check_output([python, script, path, str(focal_px)]))

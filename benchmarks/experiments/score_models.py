@@ -26,6 +26,10 @@ _MOVE_S = 2.0
 Arrays = dict[str, np.ndarray]
 
 
+def eye_of(seed: int) -> str:
+    return "left" if seed % 4 == 3 else "right"
+
+
 def scenes(protocol_name: str, seed: int) -> Arrays:
     """One scene for each target of one subject's session, with the truth."""
     from benchlab.rendering import render
@@ -33,7 +37,7 @@ def scenes(protocol_name: str, seed: int) -> Arrays:
 
     rig = default_rig()
     rig = rig.replace(virtual=rig.virtual.replace(seed=seed))
-    subject = VirtualSubject(rig, "tuning", "left" if seed % 4 == 3 else "right")
+    subject = VirtualSubject(rig, "tuning", eye_of(seed))
     protocol = read_record(shipped_file("protocols", protocol_name), Protocol)
     rows, time_s = [], 0.0
     for block in protocol.plan(seed, seed):
@@ -127,12 +131,12 @@ def main() -> None:
     rows = []
     for name in options.lenses:
         lens = read_lens(Path(name)) if name.endswith(".yaml") else shipped_lens(name)
-        tracker = Tracker.for_lens(
-            lens.replace(model=str(options.model.resolve())) if options.model else lens
-        )
+        scored = lens.replace(model=str(options.model.resolve())) if options.model else lens
+        trackers = {eye: Tracker.for_lens(scored, eye=eye) for eye in ("left", "right")}
         for protocol in options.protocols:
             for seed in range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + options.subjects):
-                for method, means in score(tracker, session(lens, protocol, seed, options.cache)).items():
+                frames = session(lens, protocol, seed, options.cache)
+                for method, means in score(trackers[eye_of(seed)], frames).items():
                     rows.append({"lens": Path(name).stem, "protocol": protocol, "method": method, **means})
     print(f"Simulated; degrees and mm; means of {options.subjects} subjects")
     print(pd.DataFrame(rows).groupby(["lens", "protocol", "method"], sort=False).mean().round(3).to_string())
