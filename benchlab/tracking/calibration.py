@@ -110,7 +110,7 @@ class GazeSolver:
 
 def _fit_gaze_map(solved: Vector, targets_deg: Vector) -> tuple[GazeMap, NDArray[np.bool_]]:
     """Fit the solver's output (N, 3; NaN for a blink) to targets (N, 2), and say which frames were used."""
-    seen = np.isfinite(solved).all(axis=1)
+    seen = np.isfinite(solved.sum(axis=1))
     require_targets(seen, targets_deg, "The eye was found", "Check that it is open, lit and in view")
     solved, targets = solved[seen], targets_deg[seen]
     _check_gains(solved, targets)

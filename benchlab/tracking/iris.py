@@ -33,7 +33,8 @@ _HABITS = Habits(  # the terms are a quadratic in the direction of view, and the
     wander=0.7,
     overlap=2.0,
     least_own_px=0.012,
-    settled_px=0.03,
+    settled_px=0.04,
+    fitted_px=0.22,
 )
 
 

@@ -54,7 +54,9 @@ class RefinedMethod:
         from benchlab.tracking.skin import Skin
 
         self._network = network
-        fixations = np.cumsum(np.diff(targets_deg, axis=0, prepend=targets_deg[:1]).any(axis=1))
+        fixations = np.cumsum(
+            np.diff(targets_deg, axis=0, prepend=targets_deg[:1]).any(axis=1), dtype=np.int_
+        )
         starts = {i: start for i, seen in enumerate(observations) if (start := network.estimate(seen))}
         chosen = _thinned([i for i in starts if network.solver.used[i]])
         self._skin = Skin(
@@ -67,7 +69,8 @@ class RefinedMethod:
 
         slips_mm = np.full((len(observations), 3), np.nan)
         for i, start in starts.items():
-            slips_mm[i] = self._skin.measure(observations[i], *start)
+            if (skin_mm := self._skin.measure(observations[i], *start)) is not None:
+                slips_mm[i] = skin_mm
         followed = np.isfinite(slips_mm[:, 0])
         require_targets(
             followed,

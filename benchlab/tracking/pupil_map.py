@@ -43,7 +43,7 @@ def ellipse_from_map(shares: NDArray[np.float32], cell_px: float = 2) -> tuple[E
     blob = cv2.drawContours(
         np.zeros(inside[window].shape, np.uint8), [largest], 0, (1,), -1, offset=(-left, -top)
     )
-    cells = int(np.count_nonzero(blob & inside[window]))
+    cells = cv2.countNonZero(blob * inside[window])
     if cells < _MIN_CELLS:
         return None, 0.0
     clear = np.minimum(np.maximum((shares[window] - _HAZE) / (1 - 2 * _HAZE), 0), 1)

@@ -17,7 +17,7 @@ _PATCHES_ACROSS, _POINTS_ACROSS = 16, 7
 _MIN_PATCHES = 12
 _MIN_SKIN_SHARE = 0.7
 _MIN_CORRELATION = 0.3  # the mean over patches, which chance alone brings to about 0.25
-_FINEST_PX, _COARSEST_PX, _BLACK = 1.0, 9, 0.02
+_FINEST_PX, _COARSEST_PX = 1.0, 9
 _TERM_DEG = 10.0
 # How skin plausibly moves on its own: a smooth stretch, a roll of the head, and lids that rise and fall.
 _STRETCH_MODES, _STRETCH_SD_MM, _STRETCH_REACH_MM = 10, 0.12, 9.0
@@ -28,7 +28,8 @@ _HABITS = Habits(
     wander=4.0,  # the head drifts during calibration, far more than the skin is noisy
     overlap=4.0,
     least_own_px=0.08,
-    settled_px=0.2,
+    settled_px=0.25,
+    fitted_px=2.0,
 )
 
 
@@ -106,9 +107,9 @@ def _move(centres_mm: Vector, modes_px: Vector, camera: Vector, parameters: Vect
 
 
 def _texture(image: Image) -> Image:
-    """A frame's fine detail, free of its brightness and shading."""
-    log = cv2.log(cv2.GaussianBlur(image, (5, 5), _FINEST_PX) + _BLACK)
-    return np.asarray(log - cv2.blur(log, (_COARSEST_PX, _COARSEST_PX)), np.float32)
+    """A frame's fine detail, free of its shading."""
+    soft = cv2.GaussianBlur(image, (5, 5), _FINEST_PX)
+    return np.asarray(soft - cv2.blur(soft, (_COARSEST_PX, _COARSEST_PX)), np.float32)
 
 
 def _skin_points(pinhole: Pinhole, observations: Sequence[Observation]) -> Image:

@@ -54,6 +54,7 @@ class Habits(NamedTuple):
     overlap: float  # how many points share one sample of noise
     least_own_px: float  # what even the steadiest patch does on its own
     settled_px: float  # a step of a patch so small that another would gain nothing
+    fitted_px: float  # the same for a round of fitting, as the RMS over patches
 
 
 class Fit(NamedTuple):
@@ -130,7 +131,7 @@ class Template:
             rows = whiten(self._stiffness, trust, self._own_px2, slopes_px, shifts_px)
             step, precision = robust_step(rows, view.sds, view.expected - parameters)
             parameters, moved_px = parameters + step, slopes_px.dot(step)
-            if np.vdot(moved_px, moved_px) < len(moved_px) * (5 * habits.settled_px) ** 2:
+            if np.vdot(moved_px, moved_px) < len(moved_px) * habits.fitted_px**2:
                 break
         return Fit(parameters, precision, layout, shifts_px - moved_px, trust, correlation)
 

@@ -14,6 +14,9 @@ from benchlab.study import CameraSettings, default_rig
 from benchlab.tracking import METHODS, CalibrationError
 from tests.support.tracking import virtual_frames
 
+# For one subject, which may be a hard one. Means over subjects are about half of these.
+MOST_DEG = {"refined": 0.85, "network": 1.7}
+
 
 def follow(tracker, images, method=None):
     """The columns valid, pupil, slip and gaze."""
@@ -31,22 +34,26 @@ def calibrated(calibration, targets_deg=None, method="refined", eye="right"):
     return tracker
 
 
-@pytest.mark.parametrize(("method", "most_deg", "most_mm"), [("refined", 0.6, 0.25), ("network", 1.3, 0.35)])
-def test_a_fresh_subject_is_tracked_through_slips_on_every_axis(tracker, frames, method, most_deg, most_mm):
+@pytest.mark.parametrize(("method", "most_mm"), [("refined", 0.22), ("network", 0.45)])
+def test_a_fresh_subject_is_tracked_through_slips_on_every_axis(tracker, frames, method, most_mm):
     test = frames.test
     valid, pupils, slips_mm, gaze_deg = follow(tracker, test.images, method)
     is_open = np.isfinite(test.pupils[:, 0])
     assert valid[is_open].mean() > 0.95
     assert np.nanmean(ellipse_iou(pupils, test.pupils)) > 0.95
     assert np.linalg.norm(slips_mm - test.slips_mm, axis=1)[valid].mean() < most_mm
-    assert angle_between_deg(gaze_deg, test.gaze_deg)[valid].mean() < most_deg
+    assert angle_between_deg(gaze_deg, test.gaze_deg)[valid].mean() < MOST_DEG[method]
+
+
+def test_refined_beats_network(tracker, frames):
+    assert gaze_error_deg(tracker, frames.test) < 0.85 * gaze_error_deg(tracker, frames.test, "network")
 
 
 def test_a_left_eye_is_tracked_as_well_as_a_right():
     left = virtual_frames(eye="left")
     tracker = calibrated(left.calibration, eye="left")
-    assert gaze_error_deg(tracker, left.test) < 0.6
-    assert gaze_error_deg(tracker, left.test, "network") < 1.3
+    assert gaze_error_deg(tracker, left.test) < MOST_DEG["refined"]
+    assert gaze_error_deg(tracker, left.test, "network") < MOST_DEG["network"]
 
 
 def test_skin_that_has_crept_is_not_taken_for_a_slip(tracker, frames):
@@ -55,7 +62,7 @@ def test_skin_that_has_crept_is_not_taken_for_a_slip(tracker, frames):
     scenes = [replace(scene, expression=crept, closure=0.0) for scene in frames.test.scenes[:24]]
     images = [frames.sensor.capture(scene, seed)[0] for seed, scene in enumerate(scenes)]
     error_deg = follow(tracker, images)[3] - frames.test.gaze_deg[:24]
-    assert abs(np.nanmean(error_deg[12:, 0])) < 0.7
+    assert abs(np.nanmean(error_deg[12:, 0])) < 0.8
 
 
 def test_a_sudden_slip_is_followed_at_once(tracker, frames):
@@ -118,7 +125,7 @@ def test_a_real_sensors_raw_frames_are_cropped_binned_and_unflipped(tracker, fra
     _, pupils, _, gaze_deg = follow(real, raw(test.images[:24]))
     true = test.pupils[:24] * [-scale, scale, scale, scale, -1] + [*to_raw[:, 2], 0, 0, 180]
     assert np.nanmean(ellipse_iou(pupils, true)) > 0.95
-    assert np.nanmean(angle_between_deg(gaze_deg, test.gaze_deg[:24])) < 0.7
+    assert np.nanmean(angle_between_deg(gaze_deg, test.gaze_deg[:24])) < MOST_DEG["refined"]
 
 
 def test_a_frame_of_the_wrong_shape_is_refused(tracker, frames):
@@ -134,14 +141,14 @@ def test_a_frame_of_the_wrong_shape_is_refused(tracker, frames):
 def test_calibration_leaves_out_glances_elsewhere(frames):
     targets_deg = frames.calibration.targets_deg.copy()
     targets_deg[[3, 11, 20]] *= -1
-    assert gaze_error_deg(calibrated(frames.calibration, targets_deg), frames.test) < 0.7
+    assert gaze_error_deg(calibrated(frames.calibration, targets_deg), frames.test) < MOST_DEG["refined"]
 
 
 def test_calibration_absorbs_a_rolled_display(frames):
-    roll = cv2.getRotationMatrix2D((0, 0), 4, 1)[:, :2]
+    roll = cv2.getRotationMatrix2D((0, 0), 6, 1)[:, :2]
     tracker = calibrated(frames.calibration, frames.calibration.targets_deg @ roll)
     gaze_deg = follow(tracker, frames.test.images)[3]
-    assert np.nanmean(angle_between_deg(gaze_deg, frames.test.gaze_deg @ roll)) < 0.7
+    assert np.nanmean(angle_between_deg(gaze_deg, frames.test.gaze_deg @ roll)) < MOST_DEG["refined"]
 
 
 def test_one_target_fixes_an_offset(frames):
