@@ -164,7 +164,7 @@ class Motion:
             if self._chair_empty or not (self.seating and self.seating.too_near(self.rig, end_mm)):
                 self._travel("x", end_mm[0])
 
-    def wait(self, duration_s: float, meanwhile: Callable[[], None] | None = None) -> None:
+    def wait(self, duration_s: float, meanwhile: Callable[[], object] | None = None) -> None:
         """Let time pass, or keep calling `meanwhile`, which must take some. A stop ends the wait."""
         clock = self.bench.clock
         end_s = clock.now_s() + duration_s

@@ -85,9 +85,9 @@ def measure_change(before: Image, after: Image) -> Change | None:
         return score, magnification, tuple(corner)
 
     _, guess, corner = max(match(magnification) for magnification in np.geomspace(0.7, 1 / 0.7, 37))
-    warp: NDArray[np.generic] = np.c_[np.eye(2), corner].astype(np.float32)
+    start: Image = np.c_[np.eye(2), corner].astype(np.float32)
     try:
-        score, warp = cv2.findTransformECC(patch(guess), after, warp, cv2.MOTION_AFFINE)
+        score, warp = cv2.findTransformECC(patch(guess), after, start, cv2.MOTION_AFFINE)
     except cv2.error:  # it did not converge
         return None
     if not score >= _LEAST_MATCH:
