@@ -19,7 +19,7 @@ from benchlab.recording import open_session
 
 _COLUMNS = 1 + RANDOM_EXAMPLES
 _TILE_PX = 384
-_LONGEST_ID = 8
+_LONGEST_ID = 10
 # Lengths in columns. A captured frame has a line of text under it.
 _WIDTH, _HEIGHT, _GAP, _TEXT, _MARGIN = 0.975, 0.65, 0.025, 0.11, 0.13
 
@@ -74,7 +74,7 @@ def _tile_text(example: dict[Any, Any]) -> str:
     if len(subject) > _LONGEST_ID:
         subject = f"…{subject[1 - _LONGEST_ID :]}"  # ids tend to differ at their end
     if pd.isna(example[PUPIL[0]]):
-        return f"{subject}, pupil missed"
+        return f"{subject}, not found"
     return f"{subject}, unlabelled" if pd.isna(example["iou"]) else f"{subject}, IoU {example['iou']:.3f}"
 
 
