@@ -93,7 +93,8 @@ def _analysis(results: Results) -> Iterator[str]:
         f"{_span(pitches_um, '.3g')} µm, by networks of {_span(pooled['mmacs'], '.0f')} MMACs a frame. "
         "The network method reads each frame alone, through the network's pupil and displacement, a "
         "spherical-eye solver and a regressor fitted at calibration. The refined method also registers the "
-        "frame against the calibration frames."
+        "skin and the iris against the calibration frames, and weighs these with the network's slip in a "
+        "Kalman filter that sees only earlier frames."
     )
     if pooled["fine_tuned"].any():
         yield "Networks were fine-tuned on recordings, and no subject was scored by one that had seen them."

@@ -72,8 +72,9 @@ def plan_plates(results: Results, simulations: bool, key: str) -> dict[str, Plat
         caption = (
             f"Simulated. {counted(subjects, 'subject')} of this study, calibrated in the rig's own light on "
             f"{len(sweeps.CALIBRATION_TARGETS)} targets, then tested with open eyes on "
-            f"{len(sweeps.TEST_TARGETS)} targets in each condition. Exposure shortens as ambient light "
-            f"rises. Sunlight behind a band-pass filter is taken as ten times the lamp. {_BARS} {_BOTH} "
+            f"{len(sweeps.TEST_TARGETS)} targets in each condition, which the refined method starts afresh. "
+            "Exposure shortens as ambient light rises. "
+            f"Sunlight behind a band-pass filter is taken as ten times the lamp. {_BARS} {_BOTH} "
             "The numbers are in tables/sweeps.csv."
         )
         plates["sweeps"] = Plate(partial(sweeps.sweeps, results), caption, key)
