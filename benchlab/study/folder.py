@@ -28,6 +28,7 @@ from benchlab.study.starter import SHIPPED_LENSES, read_lens, shipped_file, star
 from benchlab.study.subjects import Subject, check_file_name
 from benchlab.study.yaml_edit import put_item
 
+_LOCK_NAME = ".study.lock"
 _STUDY_TEMPLATE = """\
 # Files are named from this folder. `benchlab check` validates them all.
 rig: instruments/virtual.yaml
@@ -144,6 +145,7 @@ class Study:
             shutil.copytree(starter_dir() / part, folder / part, ignore=ignore, copy_function=shutil.copyfile)
         for part in ("sessions", "reports"):
             (folder / part).mkdir()
+        (folder / _LOCK_NAME).touch()  # now, so that a command that is refused adds no file
         if subjects is None:
             shutil.copyfile(starter_dir() / "subjects.example.yaml", folder / "subjects.yaml")
         else:
@@ -225,7 +227,7 @@ def drop_exclusions(folder: Path, subject_id: str) -> None:
 @contextmanager
 def study_lock(folder: Path) -> Iterator[None]:
     """Keep other benchlabs from recording into, or erasing from, a study. The lock dies with its process."""
-    lock = FileLock(folder / ".study.lock", thread_local=False)
+    lock = FileLock(folder / _LOCK_NAME, thread_local=False)
     try:
         lock.acquire(timeout=0)
     except Timeout:

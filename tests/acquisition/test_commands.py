@@ -28,9 +28,7 @@ def command(*arguments, input=""):
 
 
 def files(folder):
-    return {
-        path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"
-    }
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
