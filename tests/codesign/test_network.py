@@ -34,11 +34,13 @@ def test_a_subnet_is_the_same_inside_and_outside_the_supernet(supernet, seed):
     rng = random.Random(seed)
     architecture = subnets.mutate(subnets.cross(subnets.draw(rng), subnets.draw(rng), rng), rng)
     shape_px = (16 * rng.randint(2, 5), 16 * rng.randint(2, 5))
+    network = supernet.extract(architecture)
+    plain = network(image(*shape_px))
     with FlopCounterMode(display=False) as counter:
-        plain = supernet.extract(architecture)(image(*shape_px))
+        network(image(*shape_px)[:1])
     torch.testing.assert_close(plain, supernet(image(*shape_px), architecture))
     assert plain.pupil.shape == (2, 1, shape_px[0] // 2, shape_px[1] // 2)
-    assert mmacs_of(architecture, shape_px) == pytest.approx(counter.get_total_flops() / 4e6)
+    assert mmacs_of(architecture, shape_px) == pytest.approx(counter.get_total_flops() / 2e6)
 
 
 def test_a_subnet_trains_only_its_own_corner_of_the_shared_weights():
