@@ -113,9 +113,7 @@ def train(
 
 @app.command()
 def search(
-    budget_mmacs: Annotated[
-        float, typer.Option(callback=positive, help="The most that a network may cost.")
-    ],
+    budget_mmacs: Annotated[float, typer.Option(callback=positive, help="The most that a network may cost.")],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write, or to carry on.")] = Path(
         "search"
     ),
