@@ -1,6 +1,7 @@
 """The `benchlab` command: gathers the subcommands, and turns errors into exit statuses."""
 
 import io
+import signal
 import sys
 from typing import Annotated
 
@@ -62,6 +63,8 @@ def _options(
 def main() -> None:
     """Run the command line. Exit status: 0 done, 1 a fault while running, 2 bad input."""
     arguments = sys.argv[1:]
+    # A script's background job starts with Ctrl-C ignored, but Ctrl-C must always stop the stages.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe's code page lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
