@@ -87,6 +87,8 @@ def test_labels_lie_where_the_tracker_finds_the_pupil(scenes_folder):
     torch.testing.assert_close(part.anchor, whole.anchor - torch.tensor([32, 16, 0]))
     assert (targets_of(part).surface - targets_of(whole).surface[..., 2:-2, 4:-4]).abs().mean() < 0.05
     tracker = Tracker.for_lens(lens)
-    for signal, pupil in zip(*(values[whole.visible_share > 0.9] for values in whole[:2]), strict=True):
-        found = tracker.find_pupil((signal * 255 + 2).clamp(0, 255).byte().numpy())
-        assert math.dist(found[:2], pupil[:2]) < 0.5
+    many = scenes.live(lens)(np.arange(32))
+    signals, pupils = (values[many.visible_share > 0.9] for values in many[:2])
+    found = [tracker.find_pupil((signal * 255 + 2).clamp(0, 255).byte().numpy()) for signal in signals]
+    offsets_px = np.array(found)[:, :2] - pupils[:, :2].numpy()
+    assert abs(offsets_px.mean(axis=0)).max() < 0.15 and np.median(abs(offsets_px)) < 0.2
