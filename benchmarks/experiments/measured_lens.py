@@ -63,7 +63,7 @@ def main():
     parser.add_argument("--learning-rate", type=float)
     parser.add_argument("--subjects", type=int, default=8)
     parser.add_argument("--control", action="store_true")
-    parser.add_argument("--spacing-error-um", type=float, default=300, help="half as much costs little")
+    parser.add_argument("--spacing-error-um", type=float, default=300)
     options = parser.parse_args()
     flaws = {"diameter_error_nm": 5, "wavelength_shift_nm": 3, "spacing_error_um": options.spacing_error_um}
     plan = Plan(steps=options.steps, scenes=options.scenes, learning_rate=options.learning_rate)

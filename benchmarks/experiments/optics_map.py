@@ -23,8 +23,8 @@ from benchlab.evaluation.statistics import mean_interval
 from benchlab.optics import read_out
 from benchlab.study import shipped_lens
 
-SHARED = Schedule(steps=1000, frames_per_step=16, learning_rate=0.02)
-OWN = Schedule(steps=200, frames_per_step=16, learning_rate=0.002, seed=1)
+SHARED = Schedule(steps=700, frames_per_step=16, learning_rate=0.02)
+OWN = Schedule(steps=150, frames_per_step=16, learning_rate=0.002, seed=1)
 
 
 def show(condition, measure, plain, coded):
