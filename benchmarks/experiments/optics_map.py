@@ -10,6 +10,7 @@ from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 
 from benchlab.codesign.architecture import SMALLEST
@@ -28,7 +29,7 @@ OWN = Schedule(steps=150, frames_per_step=16, learning_rate=0.002, seed=1)
 
 
 def show(condition, measure, plain, coded):
-    gap = mean_interval(np.subtract(coded, plain))
+    gap = mean_interval(pd.Series(coded) - plain)
     means = f"hyperbolic {np.mean(plain):.3f}, codesigned {np.mean(coded):.3f}"
     print(
         f"{condition}, {measure}: {means}, difference {gap.mean:+.3f} ± {gap.high - gap.mean:.3f}", flush=True
