@@ -1,11 +1,21 @@
 """Where torch computes, and in what precision."""
 
 import torch
+from loky import cpu_count
+
+_GPU_BYTES_PER_WORKER = 2 * 2**30
 
 
 def default_device() -> torch.device:
     """CUDA where there is one."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def workers_that_fit() -> int:
+    """One process a core, or as many as the GPU has room for, since each opens it for itself."""
+    if default_device().type != "cuda":
+        return cpu_count()
+    return max(1, min(cpu_count(), torch.cuda.mem_get_info()[0] // _GPU_BYTES_PER_WORKER - 1))
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -67,20 +67,15 @@ def train(
         raise InputError(f"{given[0]} and {given[1]} are different ways to train. Give one of them.")
     if sessions and fresh:
         raise InputError("--sessions fine-tunes a trained model. Leave out --fresh.")
-    if photos:
-        if scenes is None or target.suffix.lower() != ".onnx" or lens or start or learning_rate or repainted:
-            raise InputError(
-                "Train that model with: benchlab train OUT.onnx --photos --scenes FOLDER [--steps N]"
-            )
-        from benchlab.codesign.photo_training import train_photo_model
-
-        with progress_bars() as progress:
-            train_photo_model(scenes, target, steps, seed, progress)
-        typer.echo(f"Wrote {target}.")
-        return
+    if photos and (scenes is None or target.suffix.lower() != ".onnx" or lens or start or repainted):
+        raise InputError(
+            "Train that model with: benchlab train OUT.onnx --photos --scenes FOLDER [--steps N]"
+        )
 
     from benchlab.batch import open_executor
     from benchlab.codesign import training
+    from benchlab.codesign.photo_training import LEARNING_RATE, train_photo_model
+    from benchlab.compute import workers_that_fit
     from benchlab.study import Study
 
     plan = training.Plan(
@@ -94,10 +89,15 @@ def train(
         learning_rate=learning_rate,
         seed=seed,
     )
+    if photos and scenes:
+        with open_executor(None, workers) as executor, progress_bars() as progress:
+            train_photo_model(scenes, target, plan.schedule(steps, 0, LEARNING_RATE), executor, progress)
+        typer.echo(f"Wrote {target}.")
+        return
     paths = training.find_profiles(target, lens or ())
     if phase and len(paths) > 1:
         raise InputError("--phase trains one lens. Name it with --lens.")
-    with open_executor(None, workers) as executor, progress_bars() as progress:
+    with open_executor(None, workers or workers_that_fit()) as executor, progress_bars() as progress:
         if sessions:
             trained = training.train_on_sessions(
                 Study.open(target), lens or (), plan, folds, executor, progress
@@ -137,12 +137,13 @@ def search(
     from benchlab.batch import open_executor
     from benchlab.codesign.search import run_search
     from benchlab.codesign.search_records import Settings, find_preset
+    from benchlab.compute import workers_that_fit
     from benchlab.study import read_lens
 
     settings = Settings(budget_mmacs=budget_mmacs, preset=find_preset(preset), learn=learn, seed=seed)
     if lens:
         settings = settings.replace(lens=read_lens(lens))
-    with open_executor(scheduler, workers) as executor, progress_bars() as progress:
+    with open_executor(scheduler, workers or workers_that_fit()) as executor, progress_bars() as progress:
         outcome = run_search(out, settings, scenes, executor, progress)
     best = outcome.best
     typer.echo(f"Best: {best.architecture}, {best.mmacs:.1f} MMACs at {best.lens.pitch_um:g} µm.")

@@ -1,9 +1,10 @@
 """Training the model behind `benchlab pupil`, on renders alone."""
 
 import json
+from concurrent.futures import Executor, Future
+from hashlib import sha256
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
 from torch import Tensor
@@ -14,70 +15,63 @@ from benchlab.codesign.export import to_onnx
 from benchlab.codesign.loop import derive_seed, fit, infer, seeded
 from benchlab.codesign.network import EyeNet, cell_centres_px
 from benchlab.codesign.pupil_targets import edge_distance_px
+from benchlab.codesign.scene_cache import as_tensors
+from benchlab.codesign.steps import Schedule
 from benchlab.compute import default_device
-from benchlab.datasets.photographs import photograph
+from benchlab.datasets.photo_batches import Arrays, photo_batch
 from benchlab.datasets.rendered import RenderedSet
 from benchlab.errors import InputError
 from benchlab.files import replacing
-from benchlab.measures import Ellipse
 from benchlab.progress import Progress, silent
-from benchlab.tracking.photos import CLOSE_UP_PUPILS, SIDE_PX, Window
+from benchlab.tracking.photos import SIDE_PX
 
 ARCHITECTURE = Architecture(
     stages=(
         Stage(width=32, blocks=(Block(),)),
         Stage(width=64, blocks=(Block(),) * 2),
-        Stage(width=96, blocks=(Block(),) * 5),
+        Stage(width=128, blocks=(Block(),) * 5),
     ),
     decoder=(32, 48),
 )
-_BATCH = 32
+LEARNING_RATE = 0.01
+_STEPS_AHEAD = 24  # making photographs takes many cores to keep up with a GPU
 _SHOWING_SHARE = 0.25  # people mark a pupil that they can see a quarter of
 
 
 def train_photo_model(
-    scenes: Path, out: Path, steps: int, seed: int = 0, progress: Progress = silent
+    scenes: Path,
+    out: Path,
+    schedule: Schedule,
+    executor: Executor,
+    progress: Progress = silent,
 ) -> None:
     """Train on a set from `benchlab render --kind photos`, and write `out`. A stopped run resumes."""
     rendered = RenderedSet(scenes)
     if rendered.recipe.kind != "photos" or not len(rendered):
         raise InputError(f"{scenes} holds no photo scenes. Make some with `benchlab render --kind photos`.")
     device = default_device()
-    with seeded(seed):
+    with seeded(schedule.seed):
         network = EyeNet(ARCHITECTURE).to(device)
+    coming: dict[int, Future[Arrays]] = {}
 
     def loss_at(step: int) -> Tensor:
-        batch = _batch(rendered, np.random.default_rng(derive_seed(seed, step)))
-        images, pupils, visible_share = (tensor.to(device) for tensor in batch)
-        outputs = infer(network, images)
-        return _loss(outputs.pupil, outputs.visible[:, 0], pupils, visible_share)
+        for later in range(step + len(coming), min(step + _STEPS_AHEAD, schedule.steps)):
+            seed = derive_seed(schedule.seed, later)
+            coming[later] = executor.submit(photo_batch, rendered, schedule.frames_per_step, seed)
+        batch = as_tensors(coming.pop(step).result())
+        outputs = infer(network, batch["image"][:, None])
+        return _loss(outputs.pupil, outputs.visible[:, 0], batch["pupil"], batch["visible_share"])
 
-    checkpoint = out.with_name(f"{out.stem}.{rendered.recipe.seed}-{len(rendered)}-{seed}-{steps}.checkpoint")
-    fit(network, loss_at, steps, checkpoint=checkpoint, progress=progress)
+    recipe = {"scenes": rendered.recipe.model_dump(), "frames": len(rendered), **schedule.model_dump()}
+    checkpoint = out.with_name(
+        f"{out.stem}.{sha256(json.dumps(recipe).encode()).hexdigest()[:16]}.checkpoint"
+    )
+    fit(network, loss_at, schedule.steps, schedule.learning_rate, checkpoint=checkpoint, progress=progress)
     graph = to_onnx(network.cpu(), (SIDE_PX, SIDE_PX))
-    recipe = {"scenes": rendered.recipe.model_dump(), "frames": len(rendered), "steps": steps, "seed": seed}
     graph.metadata_props.append(onnx.StringStringEntryProto(key="benchlab.recipe", value=json.dumps(recipe)))
     with replacing(out) as temporary:
         temporary.write_bytes(graph.SerializeToString())
     checkpoint.unlink()
-
-
-def _batch(rendered: RenderedSet, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-    """Images, pupils and visible shares. As in the finder, each photograph is seen whole and close up."""
-    frames = rendered.batch(rng.integers(len(rendered), size=_BATCH // 2))
-    images, pupils, shares = [], [], []
-    for radiance, part, pupil, share in zip(
-        frames["radiance"], frames["part"], frames["pupil"], frames["visible_share"], strict=True
-    ):
-        photo = photograph(radiance, part, Ellipse(*pupil.tolist()), float(share), rng)
-        whole = Window.whole(photo.pixels)
-        side_px = min(CLOSE_UP_PUPILS * photo.pupil.major * rng.uniform(0.7, 1.4), 1.2 * whole.side_px)
-        miss_px = rng.normal(0, 0.05 * side_px, 2)
-        for window in (whole, Window(photo.pupil.cx + miss_px[0], photo.pupil.cy + miss_px[1], side_px)):
-            images.append(window.cut(photo.pixels))
-            pupils.append(window.from_image(photo.pupil))
-            shares.append(photo.visible_share)
-    return torch.from_numpy(np.stack(images))[:, None], torch.tensor(pupils), torch.tensor(shares)
 
 
 def _loss(logits: Tensor, visible_logit: Tensor, pupils: Tensor, visible_share: Tensor) -> Tensor:

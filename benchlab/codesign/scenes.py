@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from platformdirs import user_cache_path
 from pydantic import JsonValue
 from pydantic_core import to_json
@@ -18,22 +17,26 @@ from torch.nn import functional
 from benchlab import __version__
 from benchlab.batch import run_jobs
 from benchlab.codesign.augment import Batch
+from benchlab.codesign.scene_cache import (
+    CHUNK,
+    POOL,
+    Indices,
+    as_tensors,
+    fill_chunk,
+    is_cached,
+    open_cache,
+    surface_of,
+)
 from benchlab.compute import default_device
 from benchlab.datasets.eye_regions import MixedSet
 from benchlab.datasets.rendered import RenderedSet, SetRecipe, render_set
 from benchlab.errors import InputError
-from benchlab.files import replacing
 from benchlab.optics import Imager
 from benchlab.optics.imager import SCENE_DISTANCE_MM, SCENE_PITCH_UM
 from benchlab.progress import Progress, silent
 from benchlab.study.lens import LensProfile
 
-Indices = NDArray[np.int64]
-
-_CHUNK = 512  # frames in one file of the cache
 _MOST_HELD_OUT = 2048
-_POOL = 8  # scene samples along one cell of the surface maps
-_LABELS = ("pupil", "anchor", "visible_share")
 
 
 class Scenes:
@@ -97,7 +100,7 @@ class Scenes:
         """Expose some frames now. Gradients reach the lens and the pitch."""
         scenes = as_tensors(self.rendered.batch(indices))
         signal = imager.expose(scenes["radiance"], scenes["depth_mm"])
-        return _on_sensor(signal, {**scenes, "surface": _surface(scenes)}, imager.scene_scale(), self.group)
+        return _on_sensor(signal, {**scenes, "surface": surface_of(scenes)}, imager.scene_scale(), self.group)
 
     def live(self, lens: LensProfile) -> Callable[[Indices], Batch]:
         """What gives the batch of some frames through a fixed lens, without the cache."""
@@ -107,29 +110,21 @@ class Scenes:
         self, lenses: Sequence[LensProfile], executor: Executor | None = None, progress: Progress = silent
     ) -> list[Callable[[Indices], Batch]]:
         """For each lens, what gives the batch of some frames. Images are kept in the set's `cache`."""
-        chunks = [range(start, min(start + _CHUNK, self.frames)) for start in range(0, self.frames, _CHUNK)]
+        chunks = [range(start, min(start + CHUNK, self.frames)) for start in range(0, self.frames, CHUNK)]
         stems = [self._stem(chunk) for chunk in chunks]
         jobs = [
             (self.rendered, chunk, stem, missing)
             for chunk, stem in zip(chunks, stems, strict=True)
-            if (missing := [lens for lens in lenses if not _is_cached(stem, lens)])
+            if (missing := [lens for lens in lenses if not is_cached(stem, lens)])
         ]
-        for _ in run_jobs(_fill_chunk, jobs, executor, "Exposing scenes", progress):
+        for _ in run_jobs(fill_chunk, jobs, executor, "Exposing scenes", progress):
             pass
-        labels = [np.load(stem.with_suffix(".npy"), mmap_mode="r") for stem in stems]
 
         def reader(lens: LensProfile) -> Callable[[Indices], Batch]:
-            # Files are opened for each batch, since thousands of open maps would run out of handles.
-            paths = [_signal_path(stem, lens) for stem in stems]
-            scale = Imager(lens).scene_scale().item()
+            read, scale = open_cache(stems, lens), Imager(lens).scene_scale().item()
 
             def batch(indices: Indices) -> Batch:
-                places = [divmod(index, _CHUNK) for index in indices.tolist()]
-                signals = {chunk: np.load(paths[chunk], mmap_mode="r") for chunk in dict(places)}
-                rows = np.stack([labels[chunk][row] for chunk, row in places])
-                arrays = {name: rows[name] for name in (*_LABELS, "surface")}
-                arrays["signal"] = np.stack([signals[chunk][row] for chunk, row in places])
-                scenes = as_tensors(arrays)
+                scenes = read(indices)
                 return _on_sensor(scenes["signal"], scenes, scale, self.group)
 
             return batch
@@ -144,57 +139,10 @@ class Scenes:
         return self.folder / "cache" / f"{chunk.start:08d}-{digest}"
 
 
-def _signal_path(stem: Path, lens: LensProfile) -> Path:
-    rows, columns = lens.shape_px
-    return stem.with_name(f"{stem.name}-{lens.fingerprint}-{lens.pitch_um:g}um-{columns}x{rows}.npy")
-
-
-def _is_cached(stem: Path, lens: LensProfile) -> bool:
-    return stem.with_suffix(".npy").exists() and _signal_path(stem, lens).exists()
-
-
-@torch.no_grad()
-def _fill_chunk(job: tuple[RenderedSet, range, Path, list[LensProfile]]) -> None:
-    rendered, chunk, stem, lenses = job
-    imagers = [Imager(lens).to(default_device()) for lens in lenses]
-    signals = [np.empty((len(chunk), *lens.shape_px), np.float16) for lens in lenses]
-    labels = []
-    for row, index in enumerate(chunk):
-        scenes = as_tensors(rendered.batch(np.array([index])))
-        spectra = imagers[0].layers.split(scenes["radiance"], scenes["depth_mm"])
-        for imager, signal in zip(imagers, signals, strict=True):
-            signal[row] = imager.expose_spectra(spectra)[0].cpu().numpy()
-        labels.append(
-            tuple(part[0].cpu().numpy() for part in (*map(scenes.__getitem__, _LABELS), _surface(scenes)))
-        )
-    fields = [(name, "f4", part.shape) for name, part in zip((*_LABELS, "surface"), labels[0], strict=True)]
-    if not stem.with_suffix(".npy").exists():
-        _save(stem.with_suffix(".npy"), np.array(labels, fields))
-    for lens, signal in zip(lenses, signals, strict=True):
-        _save(_signal_path(stem, lens), signal)
-
-
-def _save(path: Path, array: NDArray[np.generic]) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        np.save(file, array)
-
-
-def as_tensors(arrays: dict[str, NDArray[np.generic]]) -> dict[str, Tensor]:
-    """Float32 copies on the training device."""
-    device = default_device()
-    return {name: torch.from_numpy(array.copy()).to(device).float() for name, array in arrays.items()}
-
-
-def _surface(scenes: dict[str, Tensor]) -> Tensor:
-    # What lies far behind the eye is not worth the depth head's effort.
-    depth_mm = (scenes["depth_mm"] - scenes["anchor"][:, 2, None, None]).clamp(-15, 20)
-    return functional.avg_pool2d(torch.stack([depth_mm, scenes["skin"]], dim=1), _POOL)
-
-
 def _on_sensor(signal: Tensor, scenes: dict[str, Tensor], scale: Tensor | float, group: int) -> Batch:
     """Bring labels from the scene grid to a sensor that has `scale` pixels for each scene sample."""
     surface = scenes["surface"]
-    scene_px = signal.new_tensor(surface.shape[:1:-1]) * _POOL
+    scene_px = signal.new_tensor(surface.shape[:1:-1]) * POOL
     sensor_px = signal.new_tensor(signal.shape[:0:-1])
 
     def moved(points_px: Tensor) -> Tensor:

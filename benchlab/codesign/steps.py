@@ -14,7 +14,8 @@ from benchlab.codesign.augment import Batch, targets_of, vary_camera, vary_scene
 from benchlab.codesign.loop import derive_seed, fit, infer
 from benchlab.codesign.network import STRIDE, EyeNet
 from benchlab.codesign.objective import measure
-from benchlab.codesign.scenes import Indices, Scenes
+from benchlab.codesign.scene_cache import Indices
+from benchlab.codesign.scenes import Scenes
 from benchlab.compute import default_device
 from benchlab.errors import InputError
 from benchlab.optics import Imager, read_out

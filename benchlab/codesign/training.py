@@ -16,7 +16,8 @@ from benchlab.codesign.augment import Batch
 from benchlab.codesign.export import load_network, save_lens_model
 from benchlab.codesign.loop import derive_seed, seeded
 from benchlab.codesign.network import EyeNet
-from benchlab.codesign.scenes import Scenes, as_tensors
+from benchlab.codesign.scene_cache import as_tensors
+from benchlab.codesign.scenes import Scenes
 from benchlab.codesign.steps import (
     Schedule,
     Score,

@@ -49,7 +49,8 @@ def _framing(side_px: int, rng: np.random.Generator) -> tuple[tuple[int, int], N
     height = round(width * (1.0 if rng.random() < 0.35 else rng.uniform(0.55, 0.85)))
     angle_deg = rng.uniform(-180, 180) if rng.random() < 0.15 else rng.normal(0, 12)
     matrix = np.asarray(cv2.getRotationMatrix2D((0, 0), angle_deg, width / side_px * rng.uniform(1, 1.35)))
-    matrix[0] *= rng.uniform(0.92, 1.08)
+    stretch, shear = rng.normal(0, 0.05, 2)  # pixels need not be square, nor pupils round
+    matrix = np.array([[1 + stretch, shear], [shear, 1 - stretch]]) @ matrix
     centre = np.array([width, height]) * (0.5 + rng.uniform(-0.1, 0.1, 2))
     matrix[:, 2] = centre - matrix[:, :2] @ np.full(2, side_px / 2)
     return (height, width), matrix.astype(np.float64)

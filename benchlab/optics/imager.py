@@ -72,6 +72,11 @@ class Imager(nn.Module):
         return SensorModel.at_pitch(self.profile.sensor, self.pitch_um)
 
     @property
+    def sensor_distance_mm(self) -> float:
+        """As mounted. The ray through a lens's centre runs straight, so this sets the magnification."""
+        return self.profile.sensor_distance_mm + (0 if self.stack else self.flaws.spacing_error_um / 1000)
+
+    @property
     def kernel_pitch_um(self) -> float:
         """One sample of a usual scene, on the sensor. Kernels reach `KERNEL_RADIUS` of them."""
         return self._on_sensor_um(SCENE_PITCH_UM)
@@ -129,7 +134,7 @@ class Imager(nn.Module):
             "transfers", (*job, scenes.layers), make_transfers, *self.design.parameters()
         )
         down, across = self._cached("pixels", (*job, shape_px), make_pixels, self.log_pitch)
-        return torch.stack(
+        return torch.cat(
             [down @ blur(spectrum, transfers, scenes.shape) @ across.T for spectrum in scenes.spectra]
         )
 
@@ -143,7 +148,7 @@ class Imager(nn.Module):
         return self.profile.replace(optics=self.design.to_optics(), pitch_um=pitch_um)
 
     def _on_sensor_um(self, scene_pitch_um: float) -> float:
-        return scene_pitch_um * self.profile.sensor_distance_mm / SCENE_DISTANCE_MM
+        return scene_pitch_um * self.sensor_distance_mm / SCENE_DISTANCE_MM
 
     def _cached(self, name: str, job: Hashable, make: Callable[[], Value], *parameters: Tensor) -> Value:
         """What `make` last gave, if the job and the parameters are the same and no gradient is wanted."""

@@ -19,7 +19,7 @@ KERNEL_RADIUS = 16
 
 @dataclass(frozen=True)
 class SceneSpectra:
-    """The layers of a batch of scenes, ready for any lens: one (layers, rows, columns) spectrum a scene."""
+    """The layers of a batch of scenes, ready for any lens: (layers, scenes, rows, columns) for each run."""
 
     spectra: list[Tensor]
     shape: tuple[int, int]
@@ -50,12 +50,11 @@ class DepthLayers:
             rows - height - KERNEL_RADIUS,
         )
         spectra = []
-        for light, depth in zip(radiance, depth_mm, strict=True):  # one scene at a time stays in the cache
+        run = scenes_at_once(radiance.device)
+        for light, depth in zip(radiance.split(run), depth_mm.split(run), strict=True):
             nearness = depth.float().clamp(self.near_mm, self.far_mm).reciprocal()
             position = (nearness - self._middle) / self._half_range
-            light, position = (
-                pad(part[None], margins, mode="replicate")[0] for part in (light.float(), position)
-            )
+            light, position = (pad(part, margins, mode="replicate") for part in (light.float(), position))
             layers = [light, light * position]
             while len(layers) < self.count:
                 layers.append(torch.addcmul(layers[-2].neg(), layers[-1], position, value=2))
@@ -81,15 +80,21 @@ class DepthLayers:
         return (1 / self.near_mm - 1 / self.far_mm) / 2
 
 
+def scenes_at_once(device: torch.device) -> int:
+    """One scene stays in a CPU's cache, while a GPU needs many to be kept busy."""
+    return 32 if device.type == "cuda" else 1
+
+
 def padded_shape(shape: tuple[int, int]) -> tuple[int, int]:
     rows, columns = (2 * next_fast_len(math.ceil(side / 2) + KERNEL_RADIUS, real=True) for side in shape)
     return rows, columns
 
 
 def blur(spectrum: Tensor, transfers: tuple[Tensor, ...], shape: tuple[int, int]) -> Tensor:
-    """The image (H, W) of one scene's layers."""
+    """The images (B, H, W) of one run of scenes."""
     total = spectrum[0] * transfers[0]
     for layer, transfer in zip(spectrum[1:], transfers[1:], strict=True):
         total += layer * transfer
     start = 2 * KERNEL_RADIUS  # the margin, and as much again because kernels start at their corner
-    return torch.fft.irfft2(total, s=padded_shape(shape))[start : start + shape[0], start : start + shape[1]]
+    images = torch.fft.irfft2(total, s=padded_shape(shape))
+    return images[:, start : start + shape[0], start : start + shape[1]]
