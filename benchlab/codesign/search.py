@@ -71,7 +71,9 @@ def run_search(
     rng = random.Random(derive_seed(settings.seed, _RANDOM))
     drawn: list[Candidate] = []
     for number in range(size * generations):
-        drawn.append(_propose(f"random-{number + 1:04d}", partial(_draw, lenses, rng), settings, drawn))
+        # Pitches take turns. Drawn at random, fine ones would mostly be rejected as over the budget.
+        make = partial(_draw, lenses[number % len(lenses)], rng)
+        drawn.append(_propose(f"random-{number + 1:04d}", make, settings, drawn))
     evolved = evaluate(drawn[:size], "Generation 1")
     for generation in range(2, generations + 1):
         rng = random.Random(derive_seed(settings.seed, _EVOLUTION, generation))
@@ -239,7 +241,7 @@ def _train_supernet(
 
     def subnet_at(step: int) -> Architecture:
         rng = random.Random(derive_seed(schedule.seed, step))
-        return _propose("", partial(_draw, [lenses[step % len(lenses)]], rng), settings, []).architecture
+        return _propose("", partial(_draw, lenses[step % len(lenses)], rng), settings, []).architecture
 
     batches = scenes.cached(lenses, executor, progress)
     sources = [rendered_source(scenes, *pair) for pair in zip(batches, lenses, strict=True)]
@@ -256,8 +258,8 @@ def _train_supernet(
     return path
 
 
-def _draw(lenses: list[LensProfile], rng: random.Random) -> tuple[Architecture, LensProfile]:
-    return subnets.draw(rng), rng.choice(lenses)
+def _draw(lens: LensProfile, rng: random.Random) -> tuple[Architecture, LensProfile]:
+    return subnets.draw(rng), lens
 
 
 def _breed(
