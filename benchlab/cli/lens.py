@@ -105,7 +105,7 @@ def measure(
     steps: Annotated[int, typer.Option(min=7, max=200, help="How many distances.")] = 25,
     frames: Annotated[int, typer.Option(min=1, max=64, help="For each exposure at each distance.")] = 4,
 ) -> None:
-    """Step Z before a point source, and put the measured PSFs in the lens's profile."""
+    """Step X and Z before a point source, and put the magnification and PSFs in the lens's profile."""
     from benchlab.cli.console import ConsoleOperator
     from benchlab.study import Study
     from benchlab.workflows.lens_measure import Sweep, measure_lens
@@ -118,7 +118,11 @@ def measure(
         f"{opened.lens_paths[lens]} now has {len(depths_mm)} {'simulated ' * opened.rig.simulated}PSFs, from "
         f"{depths_mm[0]:.1f} to {depths_mm[-1]:.1f} mm. As it was: {result.earlier_path.name}."
     )
-    typer.echo(f"Compare them with the design in {result.figure_path}.")
+    typer.echo(
+        f"The sensor is {result.lens.sensor_distance_mm:.3f} mm from the lens (designed: "
+        f"{result.lens.optics.sensor_distance_mm:g}), and the source was {result.distance_mm:.2f} mm from it."
+    )
+    typer.echo(f"Compare the PSFs with the design in {result.figure_path}.")
     typer.echo(f"The lens needs a new model before it is used: benchlab train STUDY --lens {lens}")
 
 

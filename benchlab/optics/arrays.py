@@ -40,10 +40,10 @@ class PsfStack:
         psfs, depths_mm, pitch_um = _read(path, "psfs", "depths_mm", "pitch_um")
         return cls(torch.from_numpy(psfs).float(), torch.from_numpy(depths_mm).double(), float(pitch_um))
 
-    def write(self, path: Path, simulated: bool) -> Measurement:
+    def write(self, path: Path, simulated: bool, sensor_distance_mm: float | None = None) -> Measurement:
         psfs, depths_mm = self.psfs.numpy(), self.depths_mm.numpy()
         written = write_arrays(path, psfs=psfs, depths_mm=depths_mm, pitch_um=self.pitch_um)
-        return Measurement(file=written.file, sha256=written.sha256, simulated=simulated)
+        return Measurement(**dict(written), simulated=simulated, sensor_distance_mm=sensor_distance_mm)
 
     def resample(self, depths_mm: Tensor, pitch_um: float, size: int) -> Tensor:
         """The stack at other depths, linearly in 1 / depth and held beyond its ends, on another grid."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from scipy.ndimage import uniform_filter
@@ -44,9 +45,39 @@ def merge(lit: Sequence[Exposure], dark: Sequence[Exposure]) -> np.ndarray:
 def cut_spot(image: np.ndarray, like: Tensor) -> Tensor:
     """The brightest spot of an image, with the grid, the centroid and the sum of the PSF `like` (n, n).
 
-    Where the spot lies tells how the source was placed, and nothing of the lens.
+    Where the spot lies tells how the source was placed, and nothing of the blur.
     """
     side = len(like)
+    window = find_spot(image, side)[0]
+    down, across = (
+        spreading(centred(side) + shift, side, 1.0) for shift in _centroid(like) - _centroid(window)
+    )
+    psf = down @ window @ across.T
+    return psf * (like.sum() / psf.sum())
+
+
+def spot_travel_px(before: tuple[Tensor, np.ndarray], after: tuple[Tensor, np.ndarray]) -> float:
+    """How far apart two spots from `find_spot` lie. Matching them is far less noisy than their centroids."""
+    windows = [(window / window.max()).numpy() for window, _ in (before, after)]
+    try:
+        warp = cv2.findTransformECC(*windows, np.eye(2, 3, dtype=np.float32), cv2.MOTION_TRANSLATION)[1]
+    except cv2.error:
+        raise SpotError("the spot changed its shape as X moved. Cover any other source of light.") from None
+    return float(np.linalg.norm(after[1] - before[1] + warp[::-1, 2]))
+
+
+def fit_perspective(z_mm: Sequence[float], gains: Sequence[float]) -> tuple[float, float]:
+    """The distances in mm from the lens to the sensor, and to the source where Z is 0.
+
+    `gains` say how far the spot moved on the sensor for each millimetre of X, at each Z. Such a gain is the
+    one distance over the other, so its reciprocal is a straight line in Z.
+    """
+    slope, at_zero = np.polyfit(z_mm, 1 / np.maximum(gains, 1e-9), 1)
+    return (float(1 / slope), float(at_zero / slope)) if slope > 0 else (np.inf, np.inf)
+
+
+def find_spot(image: np.ndarray, side: int) -> tuple[Tensor, np.ndarray]:
+    """A square round the brightest spot of an image, and the row and column of that square's corner."""
     centre = np.array(np.unravel_index(uniform_filter(image, side // 2).argmax(), image.shape), float)
     noise = median_abs_deviation(image[::4, ::4], axis=None, scale="normal") * side
     for _ in range(3):
@@ -57,14 +88,10 @@ def cut_spot(image: np.ndarray, like: Tensor) -> Tensor:
             raise SpotError(
                 "no source shows above the noise. Uncover it, aim it at the lens, or brighten it."
             )
-        if start.min() < 0 or window.shape != like.shape:
+        if start.min() < 0 or window.shape != (side, side):
             raise SpotError("the source's image is at the edge of the frame. Move it to the middle.")
         centre = start + (side - 1) / 2 + _centroid(window).numpy()
-    down, across = (
-        spreading(centred(side) + shift, side, 1.0) for shift in _centroid(like) - _centroid(window)
-    )
-    psf = down @ window @ across.T
-    return psf * (like.sum() / psf.sum())
+    return window, start
 
 
 def _centroid(image: Tensor) -> Tensor:

@@ -25,9 +25,13 @@ class ArrayFile(Record):
 
 
 class Measurement(ArrayFile):
-    """Point spread functions from `benchlab lens measure`. They are `simulated` if the bench was virtual."""
+    """Point spread functions from `benchlab lens measure`. They are `simulated` if the bench was virtual.
+
+    `sensor_distance_mm` is what the magnification showed it to be. It replaces the design's.
+    """
 
     simulated: bool = False
+    sensor_distance_mm: float | None = Field(None, ge=0.01, le=100)
 
 
 class Helix(Record):
@@ -130,7 +134,9 @@ class LensProfile(Record):
 
     @property
     def sensor_distance_mm(self) -> float:
-        return self.optics.sensor_distance_mm
+        """As measured, or else as designed."""
+        measured = self.optics.psf_stack
+        return (measured and measured.sensor_distance_mm) or self.optics.sensor_distance_mm
 
     @property
     def focal_px(self) -> float:
@@ -159,6 +165,8 @@ class LensProfile(Record):
     def fingerprint(self) -> str:
         """Identifies the optics. Defaults and file names are left out, so that it outlasts both."""
         values = self.optics.model_dump(mode="json", exclude_defaults=True)
+        if self.sensor_distance_mm != self.optics.sensor_distance_mm:
+            values["measured_distance_mm"] = self.sensor_distance_mm
         for key in values.keys() & {"phase_map", "psf_stack"}:
             values[key] = values[key]["sha256"]
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

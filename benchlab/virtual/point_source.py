@@ -6,6 +6,7 @@ from torch.nn.functional import avg_pool2d, pad
 
 from benchlab.optics import Imager
 from benchlab.optics.layers import KERNEL_RADIUS
+from benchlab.optics.sampling import centred, spreading
 
 _OFF_AXIS_MM = (0.37, -0.22)  # nobody places a source exactly
 _SAMPLES_PER_PIXEL = 3
@@ -32,12 +33,15 @@ class PointSource:
         depth_mm = self._distance_mm + offset_mm[1] - self._from_mm[1]
         sample_um = imager.profile.pitch_um / _SAMPLES_PER_PIXEL
         reach = round(1.2 * KERNEL_RADIUS * imager.kernel_pitch_um / sample_um)
-        psf = imager.psfs([depth_mm], sample_um, 2 * reach + 1).clamp(min=0)
+        psf = imager.psfs([depth_mm], sample_um, 2 * reach + 1)
         right_mm, down_mm = _OFF_AXIS_MM[0] + offset_mm[0] - self._from_mm[0], _OFF_AXIS_MM[1]
-        margins = []
+        margins, nudges = [], []
         for pixels, aside_mm in zip(shape_px[::-1], (right_mm, down_mm), strict=True):
             spare = pixels * _SAMPLES_PER_PIXEL - psf.shape[-1]
-            before = spare // 2 + round(aside_mm / depth_mm * imager.profile.focal_px * _SAMPLES_PER_PIXEL)
+            shift = aside_mm / depth_mm * 1000 * imager.sensor_distance_mm / sample_um
+            before = spare // 2 + round(shift)
             margins += [before, spare - before]
+            nudges.append(spreading(centred(psf.shape[-1]) + shift - round(shift), psf.shape[-1], 1))
+        psf = (nudges[1] @ psf @ nudges[0].T).clamp(min=0)
         shares = avg_pool2d(pad(psf, margins), _SAMPLES_PER_PIXEL, divisor_override=1)[0]
         return shares * _FULL_PIXELS * (self._distance_mm / depth_mm) ** 2

@@ -3,6 +3,7 @@
 import io
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,8 +11,10 @@ import torch
 from benchlab.acquisition import Operator, record_direction_check
 from benchlab.errors import InputError, RunError
 from benchlab.optics import Imager
-from benchlab.study import Study, default_rig, read_lens, write_record
+from benchlab.rendering import Face, Scene
+from benchlab.study import Study, default_rig, read_lens, shipped_lens, write_record
 from benchlab.tracking import Tracker
+from benchlab.virtual.camera import VirtualCamera
 from benchlab.virtual.point_source import PointSource
 from benchlab.virtual.sensor import VirtualSensor
 from benchlab.workflows.lens_measure import Sweep, measure_lens
@@ -66,6 +69,56 @@ def test_the_measured_psfs_are_those_of_the_flawed_lens(tmp_path, lens_command, 
         Tracker.for_lens(lens)
 
 
+@pytest.mark.parametrize(("spacing_error_um", "misjudged_mm"), [(0, 0), (150, 1.5), (-100, -1)])
+def test_the_magnification_is_measured_however_well_the_distance_was(
+    tmp_path, monkeypatch, spacing_error_um, misjudged_mm
+):
+    def further(camera, distance_mm, lit, as_stated=VirtualCamera.face_point_source):
+        as_stated(camera, distance_mm + misjudged_mm, lit)
+
+    monkeypatch.setattr(VirtualCamera, "face_point_source", further)
+    rig = virtual_rig(spacing_error_um=spacing_error_um)
+    result = measure_lens(study_with(tmp_path / "study", rig), "hyperbolic", QUICK, Operator())
+    assert result.lens.focal_px == pytest.approx((3000 + spacing_error_um) / 18, rel=0.004)
+    assert result.distance_mm == pytest.approx(30 + misjudged_mm, abs=0.15)
+    assert result.stack.depths_mm[0] == pytest.approx(21 + misjudged_mm, abs=0.15)
+    assert Imager(result.lens).scene_scale().item() == pytest.approx(
+        VirtualSensor(rig, LENS).imager.scene_scale().item(), rel=0.004
+    )
+
+
+def test_a_spacing_error_magnifies_the_image_and_its_labels():
+    lens, scene = shipped_lens("hyperbolic"), Scene(Face.draw(np.random.default_rng(0)), gaze_deg=(20, 0))
+    # This shift of wavelength defocuses as much, and leaves the ray through the lens's centre alone.
+    (plain, plain_pupil), (larger, larger_pupil) = (
+        VirtualSensor(virtual_rig(**flaw), lens).capture(scene, 0)
+        for flaw in ({"wavelength_shift_nm": 36}, {"spacing_error_um": 150})
+    )
+    warp = cv2.findTransformECC(np.float32(plain), np.float32(larger), np.eye(2, 3, dtype=np.float32))[1]
+    assert warp.diagonal() == pytest.approx(1.05, abs=0.003)
+    assert warp @ [*plain_pupil[:2], 1] == pytest.approx(larger_pupil[:2], abs=0.15)
+    assert larger_pupil.major == pytest.approx(1.05 * plain_pupil.major)
+
+
+def test_a_wrong_pixel_pitch_is_not_taken_for_the_lens(tmp_path, monkeypatch):
+    def coarser(source, imager, shape_px, offset_mm, truly=PointSource.signal):
+        return truly(source, imager, shape_px, (offset_mm[0] / 2, offset_mm[1]))
+
+    monkeypatch.setattr(PointSource, "signal", coarser)
+    study = study_with(tmp_path / "study", virtual_rig())
+    before = files_in(study.folder)
+    with pytest.raises(RunError, match=r"sensor were 1\.\d+ mm.*pixel_pitch_um"):
+        measure_lens(study, "hyperbolic", QUICK, Operator())
+    assert files_in(study.folder) == before
+
+
+def test_a_profile_that_holds_psfs_alone_keeps_its_fingerprint():
+    measured = lens_of(psf_stack={"file": "a.npz", "sha256": "0" * 64})
+    assert (measured.fingerprint, measured.focal_px) == ("577d661dfe0c9715", 3000 / 18)
+    longer = measured.optics.psf_stack.replace(sensor_distance_mm=3.1)
+    assert lens_of(psf_stack=longer).fingerprint != measured.fingerprint
+
+
 def test_room_light_and_hot_pixels_are_subtracted(tmp_path, monkeypatch):
     def with_glow(source, imager, shape_px, offset_mm, alone=PointSource.signal):
         glow = torch.linspace(0, 0.02, shape_px[1]).expand(shape_px).clone()
@@ -110,7 +163,7 @@ def test_a_source_that_goes_out_midway_leaves_the_profile_alone(tmp_path):
     with pytest.MonkeyPatch.context() as patch, pytest.raises(RunError, match=r"At 24\.3 mm: no source"):
 
         def progress(task, done, total):
-            if done == 2:
+            if "PSFs" in task and done == 2:
                 patch.setattr(
                     PointSource, "signal", lambda _, imager, shape_px, offset_mm: torch.zeros(shape_px)
                 )
@@ -120,7 +173,10 @@ def test_a_source_that_goes_out_midway_leaves_the_profile_alone(tmp_path):
 
 
 def test_a_real_bench_is_asked_about_and_keeps_its_distance(tmp_path, lens_command, monkeypatch):
-    producer, seen = Producer(tmp_path, shape=(96, 96)), Imager(LENS.replace(pitch_um=6), spacing_error_um=25)
+    producer, seen = (
+        Producer(tmp_path, shape=(96, 144)),
+        Imager(LENS.replace(pitch_um=6), spacing_error_um=25),
+    )
     dark, lit = (PointSource(30, (0, 0), lit) for lit in (False, True))
     with (
         Kdc101Emulator(27000001, 12.0, speedup=200) as x,
@@ -139,7 +195,8 @@ def test_a_real_bench_is_asked_about_and_keeps_its_distance(tmp_path, lens_comma
 
         def look():
             source = lit if sys.stdin.tell() == 6 else dark  # once the third question is answered
-            signal = source.signal(seen.requires_grad_(False), (96, 96), (0, 12 - z.carriage.position_mm))
+            offset_mm = x.carriage.position_mm - 12, 12 - z.carriage.position_mm
+            signal = source.signal(seen.requires_grad_(False), (96, 144), offset_mm)
             return (signal.numpy() * producer["ExposureTime"] / 5000 + 0.01).clip(0, 1) * 65535
 
         monkeypatch.setattr(sys, "stdin", io.StringIO("y\ny\ny\n"))
@@ -149,5 +206,6 @@ def test_a_real_bench_is_asked_about_and_keeps_its_distance(tmp_path, lens_comma
         assert z.carriage.position_mm == pytest.approx(1, abs=0.001)
     lens = Study.open(study.folder).lens("hyperbolic")
     assert lens.measured_for_real
+    assert lens.sensor_distance_mm == pytest.approx(3.025, abs=0.012)
     assert light_misplaced(Imager(lens), seen, Imager(lens).stack.depths_mm) < 0.1
     assert VirtualSensor(default_rig(), lens).imager.stack is not None
