@@ -49,7 +49,7 @@ def fill_chunk(job: tuple[RenderedSet, range, Path, list[LensProfile]]) -> None:
     rendered, chunk, stem, lenses = job
     imagers = [Imager(lens).to(default_device()) for lens in lenses]
     signals = [np.empty((len(chunk), *lens.shape_px), np.float16) for lens in lenses]
-    labels, run = [], scenes_at_once(default_device())
+    labels, run = list[tuple[NDArray[np.float32], ...]](), scenes_at_once(default_device())
     for row in range(0, len(chunk), run):
         scenes = as_tensors(rendered.batch(chunk[row : row + run]))
         spectra = imagers[0].layers.split(scenes["radiance"], scenes["depth_mm"])

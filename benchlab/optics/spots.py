@@ -58,9 +58,9 @@ def cut_spot(image: np.ndarray, like: Tensor) -> Tensor:
 
 def spot_travel_px(before: tuple[Tensor, np.ndarray], after: tuple[Tensor, np.ndarray]) -> float:
     """How far apart two spots from `find_spot` lie. Matching them is far less noisy than their centroids."""
-    windows = [(window / window.max()).numpy() for window, _ in (before, after)]
+    first, second = ((window / window.max()).numpy() for window, _ in (before, after))
     try:
-        warp = cv2.findTransformECC(*windows, np.eye(2, 3, dtype=np.float32), cv2.MOTION_TRANSLATION)[1]
+        warp = cv2.findTransformECC(first, second, np.eye(2, 3, dtype=np.float32), cv2.MOTION_TRANSLATION)[1]
     except cv2.error:
         raise SpotError("the spot changed its shape as X moved. Cover any other source of light.") from None
     return float(np.linalg.norm(after[1] - before[1] + warp[::-1, 2]))

@@ -244,7 +244,7 @@ class _Stepper:
     def _image(self) -> np.ndarray:
         """The source's light, upright."""
         flips = self._geometry.flip_y, self._geometry.flip_x
-        return np.flip(merge(self._expose(), self._dark), np.flatnonzero(flips).tolist())
+        return np.flip(merge(self._expose(), self._dark), tuple(np.flatnonzero(flips).tolist()))
 
     def _expose(self) -> list[Exposure]:
         exposures, usual_ms = [], self._settings.exposure_ms or DEFAULT_EXPOSURE_MS
