@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from benchlab.errors import InputError
 from benchlab.measures import Ellipse, angle_between_deg
-from benchlab.tracking.geometry import UNSOLVED, SphericalEye, Vector
+from benchlab.tracking.geometry import UNSOLVED, Numbers, SphericalEye, Vector
 
 MIN_TARGET_SHARE = 0.6
 _MAX_SCATTER_DEG = 3.0
@@ -57,13 +57,13 @@ class CalibrationQuality(NamedTuple):
 class GazeMap:
     """Corrects the solver for this eye's kappa and cornea, and its pupil's shift with size."""
 
-    centre: Vector
-    weights: Vector
+    centre: tuple[float, ...]
+    weights: Vector  # (2, terms)
 
-    def __call__(self, solved: ArrayLike) -> Vector:
-        """Gaze (..., 2) from the solver's azimuth, elevation and pupil size (..., 3)."""
-        values = np.asarray(solved)
-        return values[..., :2] + _terms(values - self.centre) @ self.weights
+    def __call__(self, solved: Sequence[Numbers]) -> Vector:
+        """Gaze (2, ...) from the solver's azimuth, elevation and pupil size."""
+        gaze_deg: Vector = self.weights.dot(_terms(solved, self.centre))
+        return gaze_deg
 
 
 class GazeSolver:
@@ -96,7 +96,7 @@ class GazeSolver:
         solved = solve_all(self.eye)
         self._map, self.used = _fit_gaze_map(solved, targets_deg)
         self.quality = CalibrationQuality(
-            error_deg=float(angle_between_deg(self._map(solved), targets_deg)[self.used].mean()),
+            error_deg=float(angle_between_deg(self._map(list(solved.T)).T, targets_deg)[self.used].mean()),
             valid_share=float(np.isfinite(solved[:, 0]).mean()),
             used_share=float(self.used.mean()),
             targets=_count_targets(targets_deg),
@@ -114,8 +114,8 @@ def _fit_gaze_map(solved: Vector, targets_deg: Vector) -> tuple[GazeMap, NDArray
     require_targets(seen, targets_deg, "The eye was found", "Check that it is open, lit and in view")
     solved, targets = solved[seen], targets_deg[seen]
     _check_gains(solved, targets)
-    centre = np.median(solved, axis=0)
-    terms, wanted = _terms(solved - centre), targets - solved[:, :2]
+    centre = tuple(np.median(solved, axis=0).tolist())
+    terms, wanted = _terms(list(solved.T), centre).T, targets - solved[:, :2]
     share = _target_shares(targets)
     miss = np.linalg.norm(wanted - np.median(wanted, axis=0), axis=1)
     for _ in range(6):
@@ -126,7 +126,8 @@ def _fit_gaze_map(solved: Vector, targets_deg: Vector) -> tuple[GazeMap, NDArray
     used = seen.copy()
     used[seen] = (trust > 0) & (miss < 2 * _MAX_SCATTER_DEG) & (scatter < _MAX_SCATTER_DEG)
     require_targets(used, targets_deg, "The subject looked", "Ask them to follow the dot with a still head")
-    return GazeMap(centre, weights), used
+    weights[:3] += [centre[:2], (1, 0), (0, 1)]  # from the correction to the gaze itself
+    return GazeMap(centre, weights.T.copy()), used
 
 
 def _regress(terms: Vector, wanted: Vector, precision: Vector) -> Vector:
@@ -168,9 +169,9 @@ def require_targets(frames: NDArray[np.bool_], targets_deg: Vector, what: str, m
         )
 
 
-def _terms(offsets: Vector) -> Vector:
-    azimuth, elevation, size = offsets.T
-    return np.array([size**0, azimuth, elevation, azimuth**2, azimuth * elevation, elevation**2, size]).T
+def _terms(solved: Sequence[Numbers], centre: Sequence[float]) -> Vector:
+    azimuth, elevation, size = solved[0] - centre[0], solved[1] - centre[1], solved[2] - centre[2]
+    return np.array([size**0, azimuth, elevation, azimuth**2, azimuth * elevation, elevation**2, size])
 
 
 def _check_gains(solved: Vector, targets_deg: Vector) -> None:

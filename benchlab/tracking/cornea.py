@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from benchlab.tracking.patches import Array, kernel
+from benchlab.tracking.compiled import Array, kernel
 
 # A schematic eye with one refracting surface, with depths measured forward from the entrance pupil.
 _CORNEA_RADIUS_MM, _CORNEA_INDEX, _MAGNIFICATION = 7.8, 1.336, 1.126
@@ -12,7 +12,9 @@ _CORNEA_CENTRE_MM, _IRIS_MM, _LIMBUS_MM = -4.75, -0.45, 0.15
 
 
 @kernel
-def see_iris(poses: Array, eye: Array, to_head: Array, marks: Array, refracted: int) -> tuple[Array, Array]:
+def see_iris(
+    poses: Array, eye: Array, to_head: Array, roll_rad: float, marks: Array, refracted: int
+) -> tuple[Array, Array]:
     """Where marks on the eye appear, for several poses of it.
 
     Parameters
@@ -21,6 +23,8 @@ def see_iris(poses: Array, eye: Array, to_head: Array, marks: Array, refracted: 
         (n, 6): the slip in mm, the pupil's direction as x/z and y/z, and its widening in mm.
     eye
         (4,): the centre of rotation, and the radius from there to the entrance pupil.
+    to_head, roll_rad
+        The head's axes as rows, and how far they have since turned about the camera's axis.
     marks
         (K, 4): x and y in mm, as they appear from straight ahead, and how far each moves as the pupil's
         radius widens by 1 mm. The first `refracted` lie on the iris, and the others on the limbus.
@@ -33,9 +37,13 @@ def see_iris(poses: Array, eye: Array, to_head: Array, marks: Array, refracted: 
         (n, 3, 4): the eye's x, y and optical axes and its entrance pupil, as columns.
     """
     directions, frames = np.empty((len(poses), len(marks), 2)), np.empty((len(poses), 3, 4))
+    rolled = np.empty((3, 3))
+    for i in range(3):
+        rolled[i, 0] = to_head[i, 0] - roll_rad * to_head[i, 1]
+        rolled[i, 1], rolled[i, 2] = to_head[i, 1] + roll_rad * to_head[i, 0], to_head[i, 2]
     for n in range(len(poses)):
         pose, frame = poses[n], frames[n]
-        _turn_eye(pose, eye, to_head, frame)
+        _turn_eye(pose, eye, rolled, frame)
         # The ray through the entrance pupil's centre is only paraxially that through the pupil's.
         middle_u, middle_v = _through_cornea(frame, 0.0, 0.0)
         for k in range(len(marks)):

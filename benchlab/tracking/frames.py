@@ -21,7 +21,7 @@ class Crop:
         if len(raw_shape) != 2:
             raise InputError(f"A frame must be one grey image, rows by columns, not of shape {raw_shape}.")
         self.raw_shape = raw_shape
-        self._full_scale = sensor.full_scale
+        self._full_scale = np.float32(sensor.full_scale)
         self._shape = np.array(lens.shape_px)
         self._flipped = np.array([sensor.flip_y, sensor.flip_x])
         whole = np.array(raw_shape)
@@ -36,7 +36,8 @@ class Crop:
                 f"round ({centre[1]:g}, {centre[0]:g}), but the frame is {whole[1]}×{whole[0]}. "
                 "Check the camera's roi, binning, centre_px and pixel_pitch_um in the rig file."
             )
-        self._window = tuple(slice(a, a + n) for a, n in zip(self._start, self._size, strict=True))
+        self._window = tuple(map(slice, self._start.tolist(), (self._start + self._size).tolist()))
+        self._shape_px = lens.shape_px
         self._order = tuple(slice(None, None, -1 if flipped else 1) for flipped in self._flipped)
         self._scale = np.where(self._flipped, -1, 1) * self._size / self._shape
         self._origin = self._start + np.where(self._flipped, self._size, 0) + self._scale / 2 - 0.5
@@ -44,9 +45,9 @@ class Crop:
     def apply(self, raw: NDArray[np.generic]) -> Image:
         """The window, binned by area, unflipped, and scaled so that a saturated pixel is 1."""
         window = raw[self._window].astype(np.float32)
-        if (self._size != self._shape).any():
-            window = cv2.resize(window, self._shape[::-1].tolist(), interpolation=cv2.INTER_AREA)  # type: ignore[assignment]
-        return window[self._order] / np.float32(self._full_scale)
+        if window.shape != self._shape_px:
+            window = cv2.resize(window, self._shape_px[::-1], interpolation=cv2.INTER_AREA)  # type: ignore[assignment]
+        return window[self._order] / self._full_scale
 
     def to_raw(self, ellipse: Ellipse) -> Ellipse:
         """An ellipse in the model's pixels, in the raw frame's."""

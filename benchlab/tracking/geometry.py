@@ -8,11 +8,12 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from benchlab.measures import Ellipse, camera_axes, fick_to_vector
 
 Vector = NDArray[np.float64]
+Numbers = float | NDArray[np.floating]
 
 PUPIL_RADIUS_MM = 10.3
 """From an average eye's centre of rotation to its entrance pupil."""
@@ -28,12 +29,12 @@ class Pinhole(NamedTuple):
     centre_x: float
     centre_y: float
 
-    def point(self, column: ArrayLike, row: ArrayLike, distance_mm: ArrayLike) -> Vector:
+    def point(self, column: Numbers, row: Numbers, distance_mm: Numbers) -> Vector:
         """The points (3, ...) seen at these pixels and distances along the axis, all of one shape."""
-        point = np.array([column, row, distance_mm], np.float64)
-        point[0] = (point[0] - self.centre_x) * point[2] / self.focal_px
-        point[1] = (point[1] - self.centre_y) * point[2] / self.focal_px
-        return point
+        scale = distance_mm / self.focal_px
+        return np.array(
+            [(column - self.centre_x) * scale, (row - self.centre_y) * scale, distance_mm], np.float64
+        )
 
     @property
     def matrix(self) -> Vector:
@@ -59,11 +60,27 @@ class SphericalEye:
         self.mount, self.anchor_mm, self.radius_mm = mount, anchor_mm, radius_mm
         self.to_head = -camera_axes(mount.tilt_deg).T
         self._kappa_deg = _KAPPA_DEG[mount.eye]
-        self.centre_mm = anchor_mm - radius_mm * fick_to_vector(self._kappa_deg) @ self.to_head
+        self.arm_mm = radius_mm * fick_to_vector(self._kappa_deg) @ self.to_head
+        self.centre_mm = anchor_mm - self.arm_mm
 
     def enlarged(self, factor: float) -> Self:
         """An eye with the same anchor, and a radius this many times as long."""
         return type(self)(self.mount, self.anchor_mm, self.radius_mm * factor)
+
+    def untilted(self, pupil: Ellipse, slip_mm: Vector, tilt_rad: Vector) -> tuple[Ellipse, Vector]:
+        """The pupil and the slip that the camera would see from the same place if it had not tilted.
+
+        `slip_mm` is how far the anchor seems to have moved, and `tilt_rad` the head's small seeming rotation.
+        """
+        focal_px, centre_x, centre_y = self.mount.pinhole
+        a, b, c = tilt_rad.tolist()
+
+        def turned_back(x: float, y: float, z: float) -> tuple[float, float, float]:
+            return x - b * z + c * y, y - c * x + a * z, z - a * y + b * x
+
+        x, y, z = turned_back(pupil.cx - centre_x, pupil.cy - centre_y, focal_px)
+        pupil = Ellipse(centre_x + focal_px * x / z, centre_y + focal_px * y / z, *pupil[2:])
+        return pupil, np.array(turned_back(*(self.anchor_mm + slip_mm).tolist())) - self.anchor_mm
 
     def solve(self, pupil: Ellipse, slip_mm: Vector) -> tuple[float, float, float]:
         """The eye's Fick azimuth and elevation in the head's frame, in degrees, and the pupil's size in mm.
@@ -79,9 +96,9 @@ class SphericalEye:
         if not reach > 0:
             return UNSOLVED
         distance_mm = (along - math.sqrt(reach)) / squared
-        x, y, z = self.to_head.dot(
-            (distance_mm * right - x, distance_mm * down - y, distance_mm - z)
-        ).tolist()
+        u, v, w = distance_mm * right - x, distance_mm * down - y, distance_mm - z
+        (a, b, c), (d, e, f), (g, h, i) = self.to_head.tolist()
+        x, y, z = a * u + b * v + c * w, d * u + e * v + f * w, g * u + h * v + i * w
         return (
             math.degrees(math.atan2(x, z)) - self._kappa_deg[0],
             math.degrees(math.atan2(y, math.hypot(x, z))) - self._kappa_deg[1],

@@ -6,16 +6,15 @@ pupil. The limbus's size tells the distance. Neither depends on the skin.
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from benchlab.measures import Ellipse
+from benchlab.tracking.compiled import kernel
 from benchlab.tracking.cornea import see_iris
 from benchlab.tracking.frames import Image
 from benchlab.tracking.geometry import SphericalEye, Vector
-from benchlab.tracking.network import Observation, between_cells
-from benchlab.tracking.patches import kernel
+from benchlab.tracking.network import CELL_PX, Observation
 from benchlab.tracking.template import Habits, Layout, Template, View
 
 # Two rings of patches, with radii as they appear through the cornea.
@@ -33,8 +32,8 @@ _HABITS = Habits(  # the terms are a quadratic in the direction of view, and the
     wander=0.7,
     overlap=2.0,
     least_own_px=0.012,
-    settled_px=0.04,
-    fitted_px=0.22,
+    settled_px=0.1,
+    fitted_px=0.35,
 )
 
 
@@ -72,49 +71,48 @@ class Iris:
         self._template = Template(_HABITS, views, slips_mm, fixations, seeds=views)
 
     def measure(
-        self, pupil: Ellipse, observation: Observation, slip_mm: Vector
+        self, pupil: Ellipse, observation: Observation, slip_mm: Vector, roll_rad: float
     ) -> tuple[Ellipse, Vector, Vector]:
-        """A finer centre and size for the pupil, the slip (3,) and its covariance, from a guess at each."""
-        fit = self._template.fit(self._view(pupil, observation, slip_mm))
+        """A finer centre and size for the pupil, the slip (3,) and its covariance, from a guess at each.
+
+        `roll_rad` is the head's turn about the camera's axis, which the iris would mistake for a slip.
+        """
+        fit = self._template.fit(self._view(pupil, observation, slip_mm, roll_rad))
         focal_px, centre_x, centre_y = self._eye.mount.pinhole
         right, down, widening_mm = fit.parameters[3:].tolist()
         major = 2 * (self._radius_mm + widening_mm) * focal_px / float(fit.layout.projection[2, 3])
-        pupil = pupil._replace(cx=centre_x + focal_px * right, cy=centre_y + focal_px * down, major=major)
-        return pupil, fit.parameters[:3], self._template.covariance(fit)[:3, :3]
+        pupil = Ellipse(centre_x + focal_px * right, centre_y + focal_px * down, major, *pupil[3:])
+        return pupil, fit.parameters[:3], fit.covariance[:3, :3] * self._template.doubt(fit)
 
-    def _view(self, pupil: Ellipse, observation: Observation, slip_mm: Vector) -> View:
+    def _view(self, pupil: Ellipse, observation: Observation, slip_mm: Vector, roll_rad: float = 0.0) -> View:
         """The parameters are a pose, as `see_iris` takes it."""
 
         showing = None
 
         def layout(pose: Vector) -> Layout:
             nonlocal showing
-            directions, frames = self._see(pose + _NUDGES)
-            centres_px, slopes_px, terms, term_slopes = _differentiate(
+            directions, frames = self._see(pose + _NUDGES, roll_rad)
+            projection, centres_px, slopes_px, terms, term_slopes = _differentiate(
                 directions, frames, self._camera, self._mean_sines, pose[5]
             )
             if showing is None:
-                showing = self._showing(observation, centres_px[None])
-            points = self._points + np.float32(pose[5]) * self._widening
-            projection = self._camera.dot(frames[0]).astype(np.float32)
+                showing = _showing(observation.image, observation.skin, centres_px, self._radius_mm)
+            points = _widened(self._points, self._widening, pose[5])
             return Layout(points, projection, centres_px, slopes_px, terms, term_slopes, showing)
 
         size_mm = self._eye.solve(pupil, slip_mm)[2]
         widening_mm = size_mm / 2 - self._radius_mm if size_mm > 0 else 0.0
-        direction = self._eye.mount.pinhole.point(pupil.cx, pupil.cy, 1.0)[:2]
-        return View(observation.image, np.concatenate([slip_mm, direction, [widening_mm]]), self._sds, layout)
+        focal_px, centre_x, centre_y = self._eye.mount.pinhole
+        pose = (
+            *slip_mm.tolist(),
+            (pupil.cx - centre_x) / focal_px,
+            (pupil.cy - centre_y) / focal_px,
+            widening_mm,
+        )
+        return View(observation.image, np.array(pose), self._sds, layout)
 
-    def _see(self, poses: Vector) -> tuple[Vector, Vector]:
-        return see_iris(poses, self._sphere_mm, self._to_head, self._marks, _SECTORS)
-
-    def _showing(self, observation: Observation, centres_px: Vector) -> NDArray[np.bool_]:
-        """Which of the patches at (1, K, 2) no lid covers. The network's map is too coarse for the rim."""
-        showing = between_cells(observation.skin, centres_px)[0] < _MOST_SKIN_SHARE
-        rim_px = centres_px[:, :_SECTORS]
-        probes_px = rim_px + (rim_px - rim_px.sum(axis=1) / _SECTORS) * (_LID_PROBE_MM / self._radius_mm)
-        beyond = cv2.remap(observation.image, probes_px.astype(np.float32), np.empty(0), cv2.INTER_LINEAR)[0]
-        showing[:_SECTORS] &= beyond < _LID_BRIGHTNESS * np.sort(beyond)[_SECTORS // 2]
-        return showing
+    def _see(self, poses: Vector, roll_rad: float = 0.0) -> tuple[Vector, Vector]:
+        return see_iris(poses, self._sphere_mm, self._to_head, roll_rad, self._marks, _SECTORS)
 
 
 def _rings(pupil_radius_mm: float) -> tuple[Image, Image]:
@@ -134,18 +132,69 @@ def _rings(pupil_radius_mm: float) -> tuple[Image, Image]:
 
 
 @kernel
+def _widened(points: Image, widening: Image, widening_mm: float) -> Image:
+    widened = np.empty(points.shape, np.float32)
+    for axis in range(3):
+        for k in range(points.shape[1]):
+            for i in range(points.shape[2]):
+                widened[axis, k, i] = points[axis, k, i] + np.float32(widening_mm) * widening[axis, k, i]
+    return widened
+
+
+@kernel
+def _showing(image: Image, skin: Image, centres_px: Vector, radius_mm: float) -> NDArray[np.bool_]:
+    """Which of the patches at (K, 2) no lid covers. The network's map is too coarse for the rim."""
+    showing, beyond = np.empty(len(centres_px), np.bool_), np.empty(_SECTORS)
+    for k in range(len(centres_px)):
+        column, row = (centres_px[k, 0] + 0.5) / CELL_PX - 0.5, (centres_px[k, 1] + 0.5) / CELL_PX - 0.5
+        showing[k] = _between_pixels(skin, column, row) < _MOST_SKIN_SHARE
+    outward = _LID_PROBE_MM / radius_mm / 2
+    for k in range(_SECTORS):
+        rim, opposite = (
+            centres_px[k],
+            centres_px[k - _SECTORS // 2 if k >= _SECTORS // 2 else k + _SECTORS // 2],
+        )
+        column, row = rim[0] + outward * (rim[0] - opposite[0]), rim[1] + outward * (rim[1] - opposite[1])
+        beyond[k] = _between_pixels(image, column, row)
+    for k in range(_SECTORS):
+        outshone = 0
+        for other in range(_SECTORS):
+            outshone += beyond[k] >= _LID_BRIGHTNESS * beyond[other]
+        showing[k] &= outshone <= _SECTORS // 2
+    return showing
+
+
+@kernel
+def _between_pixels(image: Image, column: float, row: float) -> float:
+    """Linear interpolation. Beyond the image's edge, the edge goes on."""
+    left, top = min(max(int(column), 0), image.shape[1] - 2), min(max(int(row), 0), image.shape[0] - 2)
+    across, down = min(max(column - left, 0.0), 1.0), min(max(row - top, 0.0), 1.0)
+    upper = image[top, left] + across * (image[top, left + 1] - image[top, left])
+    lower = image[top + 1, left] + across * (image[top + 1, left + 1] - image[top + 1, left])
+    return float(upper + down * (lower - upper))
+
+
+@kernel
 def _differentiate(
     directions: Vector, frames: Vector, camera: Vector, mean_sines: Vector, widening_mm: float
-) -> tuple[Vector, Vector, Vector, Vector]:
-    """The patches' centres and the terms, each with its slopes, from `see_iris` at a pose and its nudges."""
+) -> tuple[Image, Vector, Vector, Vector, Vector]:
+    """A `Layout`'s projection, centres, terms and their slopes, from `see_iris` at a pose and its nudges."""
+    projection = np.empty((3, 4), np.float32)
+    for i in range(3):
+        for j in range(4):
+            projection[i, j] = (
+                camera[i, 0] * frames[0, 0, j]
+                + camera[i, 1] * frames[0, 1, j]
+                + camera[i, 2] * frames[0, 2, j]
+            )
     poses, count, _ = directions.shape
-    centres_px, slopes_px = np.empty((count, 2)), np.empty((count, 2, poses - 1))
+    centres_px, slopes_px = np.empty((count, 2)), np.empty((poses - 1, count, 2))
     for k in range(count):
         for axis in range(2):
             centres_px[k, axis] = camera[axis, axis] * directions[0, k, axis] + camera[axis, 2]
             for n in range(1, poses):
                 change = directions[n, k, axis] - directions[0, k, axis]
-                slopes_px[k, axis, n - 1] = camera[axis, axis] * change / _NUDGE
+                slopes_px[n - 1, k, axis] = camera[axis, axis] * change / _NUDGE
     terms, term_slopes = np.empty(7), np.empty((7, poses - 1))
     for n in range(poses):
         across, up = _sines_of_view(frames[n])
@@ -155,7 +204,7 @@ def _differentiate(
                 term_slopes[t, n - 1] = (term - terms[t]) / _NUDGE
             else:
                 terms[t] = term
-    return centres_px, slopes_px, terms, term_slopes
+    return projection, centres_px, slopes_px, terms, term_slopes
 
 
 @kernel

@@ -1,12 +1,13 @@
 """The two ways from an observation to slip and gaze, each calibrated to one subject."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from benchlab.measures import Ellipse
 from benchlab.tracking.calibration import GazeSolver, require_targets
-from benchlab.tracking.fusion import Cues, SlipFilter
+from benchlab.tracking.cues import Cues, SkinCue
 from benchlab.tracking.geometry import Mount, SphericalEye, Vector
 from benchlab.tracking.network import Observation
 
@@ -38,9 +39,9 @@ class NetworkMethod:
             return None
         slip_mm = self._pinhole.point(*observation.anchor) - self._anchor_mm
         gaze_deg = self.solver(observation.pupil, slip_mm)
-        if np.isnan(gaze_deg[0]):
+        if math.isnan(gaze_deg[0]):
             return None
-        return slip_mm - self._slip_bias[0] - gaze_deg @ self._slip_bias[1:], gaze_deg
+        return slip_mm - self._slip_bias[0] - gaze_deg.dot(self._slip_bias[1:]), gaze_deg
 
 
 class RefinedMethod:
@@ -50,6 +51,7 @@ class RefinedMethod:
         self, network: NetworkMethod, observations: Sequence[Observation], targets_deg: Vector
     ) -> None:
         # These load numba, which `network` can do without.
+        from benchlab.tracking.fusion import SlipFilter
         from benchlab.tracking.iris import Iris
         from benchlab.tracking.skin import Skin
 
@@ -60,17 +62,19 @@ class RefinedMethod:
         starts = {i: start for i, seen in enumerate(observations) if (start := network.estimate(seen))}
         chosen = _thinned([i for i in starts if network.solver.used[i]])
         self._skin = Skin(
-            network.solver.eye.mount.pinhole,
+            network.solver.eye,
             [observations[i] for i in chosen],
             np.array([starts[i][0] for i in chosen]),
             targets_deg[chosen],
             fixations[chosen],
         )
 
+        skins = {
+            i: skin for i, start in starts.items() if (skin := self._skin.measure(observations[i], *start))
+        }
         slips_mm = np.full((len(observations), 3), np.nan)
-        for i, start in starts.items():
-            if (skin_mm := self._skin.measure(observations[i], *start)) is not None:
-                slips_mm[i] = skin_mm
+        for i, skin in skins.items():
+            slips_mm[i] = skin.slip_mm
         followed = np.isfinite(slips_mm[:, 0])
         require_targets(
             followed,
@@ -93,9 +97,9 @@ class RefinedMethod:
         )
 
         cues = {
-            i: self._cues(pupil, observations[i], slips_mm[i], starts[i][0]) for i, pupil in pupils.items()
+            i: self._cues(pupil, observations[i], skins[i], starts[i][0], 0.0) for i, pupil in pupils.items()
         }
-        self.filter = SlipFilter(list(cues.values()), fixations[followed])
+        self.filter = SlipFilter(list(cues.values()), fixations[followed], rough.eye.arm_mm)
         finer = [cues[i].pupil if i in cues else None for i in range(len(observations))]
         self.solver = GazeSolver(rough.eye, finer, slips_mm, targets_deg)
 
@@ -104,17 +108,22 @@ class RefinedMethod:
         start = self._network.estimate(observation)
         if start is None or observation.pupil is None:
             return None
-        skin_mm = self._skin.measure(observation, *start)
-        if skin_mm is None:
+        skin = self._skin.measure(observation, *start)
+        if skin is None:
             return None
-        cues = self._cues(observation.pupil, observation, skin_mm - self._skin_zero_mm, start[0])
-        slip_mm = self.filter.update(cues)
-        gaze_deg = self.solver(cues.pupil, slip_mm)
-        return None if np.isnan(gaze_deg[0]) else (slip_mm, gaze_deg)
+        roll_rad = self.filter.tilting * float(skin.tilt_rad[2])
+        cues = self._cues(observation.pupil, observation, skin, start[0], roll_rad)
+        pupil, slip_mm = self.solver.eye.untilted(cues.pupil, *self.filter.update(cues))
+        gaze_deg = self.solver(pupil, slip_mm)
+        return None if math.isnan(gaze_deg[0]) else (slip_mm, gaze_deg)
 
-    def _cues(self, pupil: Ellipse, observation: Observation, skin_mm: Vector, network_mm: Vector) -> Cues:
-        finer, iris_mm, covariance_mm2 = self._iris.measure(pupil, observation, (skin_mm + network_mm) / 2)
-        return Cues(finer, skin_mm, network_mm, iris_mm, covariance_mm2)
+    def _cues(
+        self, pupil: Ellipse, observation: Observation, skin: SkinCue, network_mm: Vector, roll_rad: float
+    ) -> Cues:
+        skin = SkinCue(skin.slip_mm - self._skin_zero_mm, *skin[1:])
+        guess_mm = (skin.slip_mm + network_mm) / 2
+        finer, iris_mm, covariance_mm2 = self._iris.measure(pupil, observation, guess_mm, roll_rad)
+        return Cues(finer, skin, network_mm, iris_mm, covariance_mm2)
 
 
 def _thinned(frames: list[int]) -> list[int]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from benchlab.errors import InputError
 from benchlab.measures import Ellipse
@@ -16,10 +15,11 @@ from benchlab.tracking.frames import Image
 from benchlab.tracking.model import ModelInfo, info_of, load_graph, open_runtime
 from benchlab.tracking.pupil_map import ellipse_from_map
 
-_CELL_PX = 8
+CELL_PX = 8
+"""The side of a cell of the coarse maps."""
 _PUPIL_MM = (1.0, 11.0)  # as seen through the cornea
 _MIN_CRISPNESS = 0.6
-_MIN_STRUCTURE = 0.3
+_MOST_NOISE_SHARE = 0.9
 _MEND = "See the model contract in docs/tracking.md."
 
 
@@ -43,15 +43,6 @@ class Observation(NamedTuple):
     anchor: tuple[float, float, float]
     depth_mm: Image
     skin: Image
-
-
-def between_cells(cells: NDArray[np.floating], pixels: NDArray[np.float64]) -> Image:
-    """An observation's coarse map, read (a, b) at these columns and rows (a, b, 2) of its image."""
-    places = ((pixels + 0.5) / _CELL_PX - 0.5).astype(np.float32)
-    values = cv2.remap(
-        cells.astype(np.float32), places, np.empty(0), cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
-    )
-    return np.asarray(values, np.float32)
 
 
 class Network:
@@ -98,10 +89,13 @@ class Network:
 
 
 def _has_structure(image: Image) -> bool:
-    """Whether the frame's contrast outlasts binning. That of a blank frame or of noise does not."""
-    binned = cv2.resize(image, (image.shape[1] // 4, image.shape[0] // 4), interpolation=cv2.INTER_AREA)
-    fine, coarse = (cv2.meanStdDev(pixels)[1].item() for pixels in (image, binned))
-    return coarse > _MIN_STRUCTURE * fine + 1e-4
+    """Whether pixels are more like those below them than distant ones, unlike in a blank frame or noise."""
+    (height, width), flat = image.shape, image.ravel()
+    near, far = (
+        cv2.norm(flat[apart:], flat[:-apart], cv2.NORM_L2SQR) / (len(flat) - apart)
+        for apart in (width, height // 2 * width + width // 2)
+    )
+    return near < _MOST_NOISE_SHARE * far
 
 
 def _check_made_for(info: ModelInfo, lens: LensProfile, path: Path) -> None:
@@ -126,7 +120,7 @@ def _check_made_for(info: ModelInfo, lens: LensProfile, path: Path) -> None:
 
 def _output_shapes(lens: LensProfile) -> dict[str, list[int]]:
     height, width = lens.shape_px
-    coarse = [1, 1, height // _CELL_PX, width // _CELL_PX]
+    coarse = [1, 1, height // CELL_PX, width // CELL_PX]
     fine = [1, 1, height // 2, width // 2]
     return {"pupil": fine, "anchor": [1, 3], "visible": [1, 1], "depth": coarse, "skin": coarse}
 

@@ -39,23 +39,23 @@ def ellipse_from_map(shares: NDArray[np.float32], cell_px: float = 2) -> tuple[E
     largest = max(outlines, key=cv2.contourArea)
     x, y, width, height = cv2.boundingRect(largest)
     left, top = max(x - _RIM_CELLS, 0), max(y - _RIM_CELLS, 0)
-    window = np.s_[top : y + height + _RIM_CELLS, left : x + width + _RIM_CELLS]
-    blob = cv2.drawContours(
-        np.zeros(inside[window].shape, np.uint8), [largest], 0, (1,), -1, offset=(-left, -top)
-    )
-    cells = cv2.countNonZero(blob * inside[window])
+    window = slice(top, y + height + _RIM_CELLS), slice(left, x + width + _RIM_CELLS)
+    near = inside[window]
+    blob = cv2.drawContours(np.zeros(near.shape, np.uint8), [largest], 0, (1,), -1, offset=(-left, -top))
+    cells = cv2.countNonZero(cv2.bitwise_and(blob, near))
     if cells < _MIN_CELLS:
         return None, 0.0
-    clear = np.minimum(np.maximum((shares[window] - _HAZE) / (1 - 2 * _HAZE), 0), 1)
-    moments = cv2.moments(clear * cv2.dilate(blob, _NEIGHBOURS))
-    area = moments["m00"]
-    sxx, sxy, syy = (moments[name] / area for name in ("mu20", "mu11", "mu02"))
+    capped = cv2.threshold(shares[window], 1 - _HAZE, 0, cv2.THRESH_TRUNC)[1]
+    clear = cv2.threshold(capped - _HAZE, 0, 0, cv2.THRESH_TOZERO)[1]
+    moments = cv2.moments(cv2.copyTo(clear, cv2.dilate(blob, _NEIGHBOURS)))
+    mass = moments["m00"]
+    sxx, sxy, syy = moments["mu20"] / mass, moments["mu11"] / mass, moments["mu02"] / mass
     # Cells and soft edges add the same variance to both axes but keep the area, which tells how much.
-    area_variance = area / (4 * math.pi)
+    area_variance = mass / (1 - 2 * _HAZE) / (4 * math.pi)
     blur = (sxx + syy) / 2 - math.hypot((sxx - syy) / 2, sxy, area_variance)
     ellipse = ellipse_from_moments(
-        (left + moments["m10"] / area + 0.5) * cell_px - 0.5,
-        (top + moments["m01"] / area + 0.5) * cell_px - 0.5,
+        (left + moments["m10"] / mass + 0.5) * cell_px - 0.5,
+        (top + moments["m01"] / mass + 0.5) * cell_px - 0.5,
         *(cell_px**2 * variance for variance in (sxx - blur, sxy, syy - blur)),
     )
     return ellipse, area_variance / (area_variance + max(blur - 1 / 12, 0)) * cells / cv2.countNonZero(inside)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from benchlab.tracking.frames import Image
 from benchlab.tracking.geometry import Vector
-from benchlab.tracking.patches import TAIL, match, place, robust_step, whiten
+from benchlab.tracking.patches import TAIL, add_motion, match, place, robust_step, take_step, whiten
 
 _LEARNING_ROUNDS = _FITTING_ROUNDS = 3
 _REWEIGHTINGS = 2
@@ -30,10 +30,10 @@ class Layout(NamedTuple):
     points: Image  # (3, K, m)
     projection: Image  # (3, 4), from a point to homogeneous pixels; it gives each patch its shape
     centres_px: Vector  # (K, 2)
-    slopes_px: Vector  # (K, 2, P), of the centres
+    slopes_px: Vector  # (P, K, 2), of the centres
     terms: Vector  # (T,), of which the first is 1
-    term_slopes: Vector | None = None  # (T, P)
-    showing: NDArray[np.bool_] | bool = True  # (K,)
+    term_slopes: Vector  # (T, P), or (T, 0) if no term depends on the parameters
+    showing: NDArray[np.bool_]  # (K,)
 
 
 class View(NamedTuple):
@@ -61,11 +61,12 @@ class Fit(NamedTuple):
     """The parameters that best explain a frame, and how each patch fared."""
 
     parameters: Vector
-    precision: Vector  # (P, P): their inverse covariance
-    layout: Layout
+    covariance: Vector  # (P, P)
+    layout: Layout  # with the patches' own motion
     misses_px: Vector  # (K, 2)
     trust: Vector  # (K,), zero for a lost patch
-    correlation: Vector  # (K,), NaN out of view
+    in_view: int  # how many patches were tried
+    correlation: float  # their mean
 
 
 class Template:
@@ -84,6 +85,8 @@ class Template:
     ----------
     motion_px
         (K, 2, T): how each patch moves with each term.
+    correlation
+        That of a typical calibration frame's fit.
     """
 
     def __init__(
@@ -95,11 +98,10 @@ class Template:
         seeds: Sequence[View],
     ) -> None:
         self._habits = habits
-        layouts = [view.layout(view.expected) for view in seeds]
-        count = len(layouts[0].centres_px)
+        count = len(seeds[0].layout(seeds[0].expected).centres_px)
         self.motion_px = np.zeros((count, 2, len(habits.term_sds_px)))
         self._own_px2 = np.full(count, _FIRST_OWN_SD_PX**2)
-        self._learn_texture(seeds, layouts)
+        self._learn_texture(seeds, [view.expected for view in seeds])
 
         apart = np.subtract.outer(fixations, fixations)
         wander = habits.wander**2 * np.exp(-0.5 * (apart / _WANDER_FIXATIONS) ** 2)
@@ -116,42 +118,47 @@ class Template:
             handed[referenced] = design @ self._doubt @ weighted @ (parameters[referenced] - references)
             self._learn_motion(fits, handed, shares=(apart == 0).sum(axis=1) ** -0.5)
             parameters -= handed
-            self._learn_texture(views, [view.layout(at) for view, at in zip(views, parameters, strict=True)])
+            self._learn_texture(views, list(parameters))
+        self.correlation = float(np.median([fit.correlation for fit in fits]))
 
     def fit(self, view: View, start: Vector | None = None) -> Fit:
         """Robust Gauss-Newton, from the view's expected parameters or from `start`."""
         habits, parameters = self._habits, view.expected if start is None else start
         for _ in range(_FITTING_ROUNDS):
-            layout = view.layout(parameters)
-            pixels, slopes_px = self._pixels(layout), self._slopes(layout)
-            shifts_px, trust, correlation = match(
-                view.image, pixels, self._texture, self._stiffness, habits.settled_px
+            layout, pixels = self._lay(view, parameters)
+            shifts_px, trust, in_view, correlation = match(
+                view.image,
+                pixels,
+                layout.showing,
+                self._texture,
+                self._stiffness,
+                habits.overlap,
+                habits.settled_px,
             )
-            trust *= layout.showing / habits.overlap
-            rows = whiten(self._stiffness, trust, self._own_px2, slopes_px, shifts_px)
-            step, precision = robust_step(rows, view.sds, view.expected - parameters)
-            parameters, moved_px = parameters + step, slopes_px.dot(step)
-            if np.vdot(moved_px, moved_px) < len(moved_px) * habits.fitted_px**2:
+            rows = whiten(self._stiffness, trust, self._own_px2, layout.slopes_px, shifts_px)
+            step, covariance = robust_step(rows, parameters, view.expected, view.sds)
+            parameters, moved_px = take_step(parameters, step, layout.slopes_px, shifts_px)
+            if moved_px < habits.fitted_px:
                 break
-        return Fit(parameters, precision, layout, shifts_px - moved_px, trust, correlation)
+        return Fit(parameters, covariance, layout, shifts_px, trust, in_view, correlation)
 
-    def covariance(self, fit: Fit) -> Vector:
-        """Of a fit's parameters. It widens where the terms lie beyond those of the calibration."""
-        return cv2.invert(fit.precision)[1] * (1 + fit.layout.terms @ self._doubt @ fit.layout.terms)
+    def doubt(self, fit: Fit) -> float:
+        """How many times wider a fit's covariance really is, as its terms lie beyond the calibration's."""
+        return 1 + float(self._doubt.dot(fit.layout.terms).dot(fit.layout.terms))
 
-    def _slopes(self, layout: Layout) -> Vector:
-        if layout.term_slopes is None:
-            return layout.slopes_px
-        return layout.slopes_px + self.motion_px @ layout.term_slopes
+    def _lay(self, view: View, parameters: Vector) -> tuple[Layout, Image]:
+        """The view's layout with the patches' own motion added, and their pixels (2, K, m)."""
+        layout = view.layout(parameters)
+        add_motion(layout.centres_px, layout.slopes_px, self.motion_px, layout.terms, layout.term_slopes)
+        return layout, place(layout.points, layout.projection, layout.centres_px)
 
-    def _pixels(self, layout: Layout) -> Image:
-        return place(layout.points, layout.projection, layout.centres_px + self.motion_px @ layout.terms)
-
-    def _learn_texture(self, views: Sequence[View], layouts: Sequence[Layout]) -> None:
+    def _learn_texture(self, views: Sequence[View], parameters: Sequence[Vector]) -> None:
         """Average each patch over the frames, by how like the others it is: a lid or lash may cover it."""
-        frames = zip(views, layouts, strict=True)
-        samples = np.array([_sample(view.image, self._pixels(layout)) for view, layout in frames])
-        showing = np.array([np.broadcast_to(layout.showing, samples.shape[2]) for layout in layouts])
+        laid = [self._lay(*frame) for frame in zip(views, parameters, strict=True)]
+        samples = np.array(
+            [_sample(view.image, pixels) for view, (_, pixels) in zip(views, laid, strict=True)]
+        )
+        showing = np.array([layout.showing for layout, _ in laid])
         texture = np.median(samples[:, :1], axis=0)
         for _ in range(_REWEIGHTINGS):
             unlike = np.square(samples[:, 0] - texture[0]).sum(axis=-1) + 1e-6
@@ -168,7 +175,7 @@ class Template:
         """Regress each patch's place on the terms, and find the likeliest spread of what is left."""
         design, trust = np.array([fit.layout.terms for fit in fits]), np.array([fit.trust for fit in fits])
         moved_px = [
-            fit.misses_px + self.motion_px @ fit.layout.terms + self._slopes(fit.layout) @ change
+            fit.misses_px + self.motion_px @ fit.layout.terms + np.tensordot(change, fit.layout.slopes_px, 1)
             for fit, change in zip(fits, handed, strict=True)
         ]
         # Along a patch's own two axes, its errors are independent.

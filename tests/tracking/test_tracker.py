@@ -65,6 +65,30 @@ def test_skin_that_has_crept_is_not_taken_for_a_slip(tracker, frames):
     assert abs(np.nanmean(error_deg[12:, 0])) < 0.8
 
 
+def test_a_tilt_of_the_camera_is_not_taken_for_a_turn_of_the_eye(tracker, frames):
+    test, tilts_deg = frames.test, [(2.0, -2.0, 1.5), (-2.0, 1.5, -2.0), (1.5, 2.0, 2.0)]
+    scenes = [replace(scene, tilt_deg=tilts_deg[i // 12]) for i, scene in enumerate(test.scenes[:36])]
+    images = [frames.sensor.capture(scene, seed)[0] for seed, scene in enumerate(scenes)]
+    gaze_deg, slip_mm = {}, {}
+    for method in METHODS:
+        valid, _, slips_mm, gazes_deg = follow(tracker, images, method)
+        gaze_deg[method] = angle_between_deg(gazes_deg, test.gaze_deg[:36])[valid].mean()
+        slip_mm[method] = np.linalg.norm(slips_mm - test.slips_mm[:36], axis=1)[valid].mean()
+    assert gaze_deg["refined"] < min(1.1 * gaze_deg["network"], 1.0)  # the tilts alone would make 2.6°
+    assert slip_mm["refined"] < 0.6 * slip_mm["network"]
+
+
+def test_skin_that_is_not_the_calibrations_gives_no_gaze(tracker, frames):
+    index = np.isfinite(frames.test.pupils[:, 0]).argmax()
+    image, (column, row) = frames.test.images[index], frames.test.pupils[index, :2]
+    rows, columns = np.indices(image.shape)
+    blotches = cv2.GaussianBlur(np.random.default_rng(0).normal(size=image.shape), (0, 0), 2.5)
+    blotched = image * (1 + 1.5 * blotches * (np.hypot(columns - column, rows - row) > 40))
+    seen = tracker.observe(image)
+    assert tracker.estimate(seen).valid
+    assert not tracker.estimate(seen._replace(image=(blotched / 255).astype(np.float32))).valid
+
+
 def test_a_sudden_slip_is_followed_at_once(tracker, frames):
     valid, _, slips_mm, _ = follow(tracker, frames.test.images)
     first = [start + valid[start:].argmax() for start in (12, 24, 36)]
@@ -191,6 +215,14 @@ def test_misuse_is_named(frames):
         Tracker.for_lens("codesigned", eye="both")
 
 
-def test_tracking_needs_no_torch():
-    code = "import sys, benchlab; benchlab.Tracker.for_lens('codesigned'); sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_network_needs_neither_torch_nor_numba(frames, tmp_path):
+    np.savez(tmp_path / "frames.npz", frames.calibration.images, frames.calibration.targets_deg)
+    code = """if True:
+        import sys, numpy, benchlab
+        images, targets_deg = numpy.load("frames.npz").values()
+        tracker = benchlab.Tracker.for_lens("codesigned", "network")
+        tracker.calibrate(images, targets_deg)
+        assert any(tracker.track(image).valid for image in images)
+        assert not {"torch", "numba"} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
