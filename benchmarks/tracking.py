@@ -16,6 +16,7 @@ from pupil_detectors import Detector2D
 
 from benchlab import Tracker
 from benchlab.tracking import crop_and_bin
+from benchlab.tracking.int8 import quantised
 from benchlab.tracking.model import load_graph, open_runtime
 from benchmarks.harness import Ratio, side_by_side
 from tests.support.tracking import virtual_frames
@@ -30,7 +31,8 @@ def measure() -> list[Ratio]:
     tracker, network = Tracker.for_lens(LENS), Tracker.for_lens(LENS, "network")
     for each in (tracker, network):
         each.calibrate(frames.calibration.images, frames.calibration.targets_deg)
-    runtime = open_runtime(load_graph(tracker.model_path), tracker.model_path)
+    graph = quantised(load_graph(tracker.model_path), tracker.model_info.ranges)
+    runtime = open_runtime(graph, tracker.model_path)
     inputs = [{"image": crop_and_bin(image, tracker.sensor, tracker.lens)[None, None]} for image in images]
     detector = Detector2D()
     jobs = {

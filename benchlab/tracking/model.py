@@ -8,7 +8,7 @@ from typing import Any, Literal
 import onnx
 import onnxruntime
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped,unused-ignore]
-from pydantic import JsonValue, PositiveFloat, PositiveInt, ValidationError
+from pydantic import FiniteFloat, JsonValue, PositiveFloat, PositiveInt, ValidationError
 
 from benchlab.errors import InputError
 from benchlab.study.record import Record
@@ -29,6 +29,8 @@ class ModelInfo(Record):
     trained_on: tuple[str, ...] = ()
     """The recorded subjects whose frames it has seen."""
     recipe: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
+    ranges: dict[str, tuple[FiniteFloat, FiniteFloat]] = {}  # noqa: RUF012
+    """Of inner tensors, from `int8.measure_ranges`. With these, the tracker runs an 8-bit copy."""
 
     def stamp(self, graph: onnx.ModelProto) -> None:
         """Write this into a graph's metadata, keeping its other entries."""

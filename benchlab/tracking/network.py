@@ -12,6 +12,7 @@ from benchlab.errors import InputError
 from benchlab.measures import Ellipse
 from benchlab.study.lens import LensProfile
 from benchlab.tracking.frames import Image
+from benchlab.tracking.int8 import quantised
 from benchlab.tracking.model import ModelInfo, info_of, load_graph, open_runtime
 from benchlab.tracking.pupil_map import ellipse_from_map
 
@@ -54,7 +55,7 @@ class Network:
         self.info = info_of(graph, self.path)
         _check_made_for(self.info, lens, self.path)
         _check_tensors(graph, lens, self.path)
-        self._runtime = open_runtime(graph, self.path)
+        self._runtime = open_runtime(quantised(graph, self.info.ranges), self.path)
         self._focal_px = lens.focal_px
         self._check_run(lens)
 
