@@ -16,6 +16,7 @@ from benchlab.codesign.network import EyeNet, Outputs
 from benchlab.errors import InputError
 from benchlab.files import replacing
 from benchlab.study.lens import LensProfile
+from benchlab.tracking.int8 import measure_ranges
 from benchlab.tracking.model import ModelInfo, load_graph
 
 _ARCHITECTURE_KEY = "benchlab.architecture"
@@ -59,9 +60,17 @@ def to_onnx(network: EyeNet, shape_px: tuple[int, int]) -> onnx.ModelProto:
 
 
 def save_lens_model(
-    network: EyeNet, lens: LensProfile, path: Path, recipe: dict[str, Any], trained_on: Iterable[str] = ()
+    network: EyeNet,
+    lens: LensProfile,
+    path: Path,
+    images: Tensor,
+    recipe: dict[str, Any],
+    trained_on: Iterable[str] = (),
 ) -> None:
-    """Write a lens's model, whole or not at all, with what it is for and how it was made."""
+    """Write a lens's model, whole or not at all, with what it is for and how it was made.
+
+    `images` (B, H, W) are typical frames. They set the ranges within which the tracker runs it in 8 bits.
+    """
     graph = to_onnx(network, lens.shape_px)
     ModelInfo(
         lens=lens.name,
@@ -70,6 +79,7 @@ def save_lens_model(
         shape_px=lens.shape_px,
         trained_on=tuple(sorted(set(trained_on))),
         recipe={**recipe, "architecture": str(network.architecture), "benchlab": __version__},
+        ranges=measure_ranges(graph, images.cpu().numpy()),
     ).stamp(graph)
     with replacing(path) as temporary:
         temporary.write_bytes(graph.SerializeToString())

@@ -27,6 +27,7 @@ from benchlab.codesign.steps import (
     score_parts,
     train_network,
     train_with_lens,
+    typical_images,
 )
 from benchlab.codesign.supernet import Supernet
 from benchlab.errors import InputError
@@ -107,9 +108,8 @@ def run_search(
     network.load_state_dict(load(weights))
     lens = winner.lens.replace(model=f"{winner.lens.name}.onnx", folds=()).at(out)
     stage = {"search": settings.model_dump(mode="json", exclude={"lens"}), "scenes": scenes.description}
-    save_lens_model(
-        network, lens, lens.model_path, {"stages": [stage], "held_out": winner.score.model_dump()}
-    )
+    recipe = {"stages": [stage], "held_out": winner.score.model_dump()}
+    save_lens_model(network, lens, lens.model_path, typical_images(scenes, lens), recipe)
     write_record(out / f"{lens.name}.yaml", lens)
     write_text(out / "summary.json", outcome.model_dump_json(indent=1))
     return outcome

@@ -29,6 +29,7 @@ Learn = Literal["network", "pitch", "phase"]
 
 _PHASE_RATE, _PITCH_RATE = 0.01, 0.0005
 _SCORED_AT_ONCE = 8  # subjects
+_TYPICAL_SUBJECTS = 64
 
 
 class Schedule(Record):
@@ -166,6 +167,12 @@ def score_parts(
         errors = measure(network(image[:, None]), targets_of(batch))
         scores.append(Score(**{name: getattr(errors, name).item() for name in Score.model_fields}))
     return scores
+
+
+def typical_images(scenes: Scenes, lens: LensProfile) -> Tensor:
+    """(B, h, w): the first frame of some subjects, as the sensor reads it."""
+    frames = np.arange(0, scenes.frames, scenes.group)[:_TYPICAL_SUBJECTS]
+    return read_out(scenes.live(lens)(frames).signal, sensor_of(lens), torch.Generator().manual_seed(0))
 
 
 def mean_score(scores: Sequence[Score]) -> Score:

@@ -28,6 +28,7 @@ from benchlab.codesign.steps import (
     score_parts,
     train_network,
     train_with_lens,
+    typical_images,
 )
 from benchlab.datasets.recorded import GROUP_SIZE, RecordedSet
 from benchlab.errors import InputError
@@ -153,7 +154,7 @@ def train_lenses(
     trained = []
     for path, lens, end, batch_of in zip(profile_paths, lenses, ends, batches, strict=True):
         score = mean_score(score_parts(end.network, batch_of, lens, range(scenes.held_out), scenes.group))
-        model = _save(end, lens, path.parent, held_out=score.model_dump())
+        model = _save(end, lens, scenes, path.parent, held_out=score.model_dump())
         trained.append(Trained(path, _name_models(path, model), score))
     for checkpoint in checkpoints:
         checkpoint.unlink(missing_ok=True)
@@ -186,7 +187,7 @@ def train_phase(
         score_parts(start.network, scenes.live(lens), lens, range(scenes.held_out), scenes.group)
     )
     end = start._replace(stages=[*start.stages, _stage(schedule, scenes, lenses=[lens.name], phase=True)])
-    lens = lens.replace(model=_save(end, lens, out.parent, held_out=score.model_dump()), folds=()).at(
+    lens = lens.replace(model=_save(end, lens, scenes, out.parent, held_out=score.model_dump()), folds=()).at(
         out.parent
     )
     write_record(out, lens)
@@ -229,7 +230,7 @@ def train_on_sessions(
             ends.append(_Start(network, [*start.stages, stage], (*start.trained_on, *present), ""))
         score = mean_score(score_parts(ends[0].network, batch_of, lens, range(scenes.held_out), scenes.group))
         path = study.lens_paths[lens.name]
-        model, *others = (_save(end, lens, path.parent, before_sessions=base) for end in ends)
+        model, *others = (_save(end, lens, scenes, path.parent, before_sessions=base) for end in ends)
         trained.append(Trained(path, _name_models(path, model, others), score))
     return trained
 
@@ -284,10 +285,11 @@ def _stage(schedule: Schedule, scenes: Scenes, **details: object) -> dict[str, o
     return {**details, **schedule.model_dump(), "scenes": scenes.description}
 
 
-def _save(end: _Start, lens: LensProfile, folder: Path, **recipe: object) -> str:
+def _save(end: _Start, lens: LensProfile, scenes: Scenes, folder: Path, **recipe: object) -> str:
     """Write a model under a name that is free, since sessions name the earlier ones. Returns that name."""
     path = next(path for number in count(1) if not (path := folder / f"{lens.name}-{number}.onnx").exists())
-    save_lens_model(end.network, lens, path, {"stages": end.stages, **recipe}, end.trained_on)
+    images = typical_images(scenes, lens)
+    save_lens_model(end.network, lens, path, images, {"stages": end.stages, **recipe}, end.trained_on)
     return path.name
 
 

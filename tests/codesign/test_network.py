@@ -68,7 +68,7 @@ def test_a_network_beyond_the_supernet_is_refused(supernet):
 def test_an_exported_model_meets_the_contract_and_loads_again(supernet, tmp_path):
     network, path = supernet.extract(subnets.SMALLEST), tmp_path / "modèle 1.onnx"
     lens = shipped_lens("hyperbolic").replace(model=str(path), pitch_um=36, shape_px=(64, 96))
-    save_lens_model(network, lens, path, {"seed": 5}, ["S02", "S01"])
+    save_lens_model(network, lens, path, torch.rand(4, *lens.shape_px), {"seed": 5}, ["S02", "S01"])
 
     tracker = Tracker.for_lens(lens)
     assert (tracker.model_info.trained_on, tracker.model_info.recipe["seed"]) == (("S01", "S02"), 5)
