@@ -1,99 +1,116 @@
 """How much of the slip accuracy that fabrication errors cost is won back by measuring the lens and training.
 
-    python -m benchmarks.experiments.measured_lens --scenes FOLDER [--control]
+    python -m benchmarks.experiments.measured_lens FOLDER [--errors 100,3 200,3]
 
-On a virtual bench with a flawed lens, this does what `benchlab lens measure` and `benchlab train` do. Models
-are then scored on the same virtual subjects. With `--control`, the design gets as much training as the
-measured lens, so that training alone earns no credit.
+On virtual benches with flawed lenses, this does what `benchlab lens measure` and `benchlab train` do, with
+their defaults. Models are then scored on the same virtual subjects. As a control, the design gets as much
+further training as each measured lens, which shows what training alone would win.
+FOLDER keeps the measured lenses and their models, so a second run only scores them.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from shutil import rmtree
 
 import numpy as np
 import pandas as pd
 from scipy.stats import bootstrap
 
 from benchlab.acquisition import Operator
+from benchlab.batch import open_executor, run_jobs
 from benchlab.codesign.training import Plan, train_lenses
-from benchlab.study import Study, write_record
+from benchlab.compute import workers_that_fit
+from benchlab.progress import silent
+from benchlab.study import Study, default_rig, shipped_lens, write_record
 from benchlab.tracking import METHODS, Tracker
 from benchlab.workflows.lens_measure import Sweep, measure_lens
-from benchmarks.experiments.score_models import FIRST_TUNING_SEED, exposed, scenes, score
+from benchmarks.experiments.score_models import exposed, eye_of, scenes, score
+
+FIRST_SEED = 5000  # apart from the subjects that the tracker and the training's defaults were tuned on
+DIAMETER_ERROR_NM = 5
+ERRORS = ("20,3", "100,3", "200,3", "-100,3", "0,25")
 
 
-def cost(perfect_mm, flawed_mm, measured_mm, axis=-1):
-    return (flawed_mm - perfect_mm).mean(axis)
+def flawed_rig(errors):
+    spacing_um, wavelength_nm = map(float, errors.split(","))
+    flaws = {"spacing_error_um": spacing_um, "wavelength_shift_nm": wavelength_nm}
+    return default_rig().replace(virtual={**flaws, "diameter_error_nm": DIAMETER_ERROR_NM})
 
 
-def won_back(perfect_mm, flawed_mm, measured_mm, axis=-1):
-    return (flawed_mm - measured_mm).mean(axis)
+def trained_lens(folder, name, plan, errors):
+    """The lens as measured with these errors, or the design if there are none, with its new model."""
+    done = folder / errors / "trained"
+    if not done.exists():
+        rmtree(done.parent, ignore_errors=True)
+        study = Study.create(done.parent)
+        if errors != "none":
+            write_record(study.rig_path, flawed_rig(errors))
+            measure_lens(Study.open(study.folder), name, Sweep(), Operator())
+        train_lenses([study.lens_paths[name]], plan)
+        done.touch()
+    return Study.open(done.parent).lens(name)
 
 
-def with_interval(statistic, samples):
-    result = bootstrap(samples, statistic, paired=True, method="percentile", rng=np.random.default_rng(0))
-    return "{:.3f} mm [{:.3f}, {:.3f}]".format(statistic(*samples), *result.confidence_interval)
+def subject_rows(shipped, control, measured, seed):
+    """One subject's errors through the perfect lens and each flawed one, by model and method."""
+    rendered, rows = scenes("seven-states", seed), []
+    for errors in ("none", *measured):
+        frames = exposed(shipped, dict(rendered), seed, None if errors == "none" else flawed_rig(errors))
+        for model, lens in {"shipped": shipped, "control": control, "measured": measured.get(errors)}.items():
+            scores = score(Tracker.for_lens(lens, eye=eye_of(seed)), frames) if lens else {}
+            rows += [
+                {"seed": seed, "method": method, "errors": errors, "model": model, **means}
+                for method, means in scores.items()
+            ]
+    return rows
 
 
-def slip_errors(study, flawed_rig, lenses, subjects):
-    """Each subject's slippage MAE in mm, by method, model and lens."""
-    trackers = {name: Tracker.for_lens(lens) for name, lens in lenses.items()}
-    rows = []
-    for seed in range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + subjects):
-        rendered = scenes("seven-states", seed)
-        for state, rig in (("perfect", study.rig), ("flawed", flawed_rig)):
-            frames = exposed(lenses["shipped"], dict(rendered), seed, rig)
-            for model, tracker in trackers.items():
-                if (model, state) != ("measured", "perfect"):
-                    rows += [
-                        {"seed": seed, "method": method, "model": model, "lens": state, **means}
-                        for method, means in score(tracker, frames).items()
-                    ]
-    table = pd.DataFrame(rows)
-    print(table.groupby(["method", "model", "lens"])[["slip_mae", "true_z", "gaze", "loss"]].mean().round(3))
-    return table.pivot(index="seed", columns=["method", "model", "lens"], values="slip_mae")
+def with_interval(differences_mm):
+    result = bootstrap([differences_mm], np.mean, method="percentile", rng=np.random.default_rng(0))
+    return "{:.4f} [{:.4f}, {:.4f}]".format(differences_mm.mean(), *result.confidence_interval)
+
+
+def summary(table, errors_tried):
+    slip_mm = table.pivot(index="seed", columns=["method", "errors", "model"], values="slip_mae")
+    for method in METHODS:
+        for errors in errors_tried:
+            own = slip_mm[method]
+            cost_mm = own[errors, "shipped"] - own["none", "shipped"]
+            won_mm, control_mm = (own[errors, "shipped"] - own[errors, m] for m in ("measured", "control"))
+            yield {
+                "method": method,
+                "errors": errors,
+                "cost, mm": with_interval(cost_mm),
+                "won back, mm": with_interval(won_mm),
+                "share": f"{won_mm.mean() / cost_mm.mean():.0%}" if cost_mm.mean() > 0 else "no cost",
+                "won by the control, mm": f"{control_mm.mean():.4f}",
+            }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--scenes", type=Path, help="a set from `benchlab render`")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--errors", nargs="+", default=ERRORS, help="spacing in µm, and wavelength in nm")
     parser.add_argument("--lens", default="codesigned")
-    parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("--learning-rate", type=float)
-    parser.add_argument("--subjects", type=int, default=8)
-    parser.add_argument("--control", action="store_true")
-    parser.add_argument("--spacing-error-um", type=float, default=300)
+    parser.add_argument("--scenes", type=Path, help="a set from `benchlab render`")
+    parser.add_argument("--subjects", type=int, default=48)
     options = parser.parse_args()
-    flaws = {"diameter_error_nm": 5, "wavelength_shift_nm": 3, "spacing_error_um": options.spacing_error_um}
-    plan = Plan(steps=options.steps, scenes=options.scenes, learning_rate=options.learning_rate)
+    plan = Plan(scenes=options.scenes)
 
-    with TemporaryDirectory() as folder:
-        study = Study.create(folder)
-        flawed_rig = study.rig.replace(virtual=study.rig.virtual.replace(**flaws))
-        write_record(study.rig_path, flawed_rig)
-        measured = measure_lens(Study.open(folder), options.lens, Sweep(), Operator())
-        paths = {"measured": study.lens_paths[options.lens]}
-        paths |= {"control": measured.earlier_path} if options.control else {}
-        trained = train_lenses(list(paths.values()), plan)
-        lenses = {name: result.lens for name, result in zip(paths, trained, strict=True)}
-        print(f"Simulated; mm and degrees; {options.subjects} subjects; {options.steps} steps; {flaws}")
-        errors = slip_errors(
-            study, flawed_rig, {"shipped": study.lens(options.lens), **lenses}, options.subjects
-        )
+    with open_executor(None, workers_that_fit()) as executor:
+        plan.obtain_scenes(executor, silent)
+        train = partial(trained_lens, options.folder, options.lens, plan)
+        control, *lenses = executor.map(train, ["none", *options.errors])
+        measured = dict(zip(options.errors, lenses, strict=True))
+        work = partial(subject_rows, shipped_lens(options.lens), control, measured)
+        seeds = range(FIRST_SEED, FIRST_SEED + options.subjects)
+        table = pd.DataFrame(row for _, rows in run_jobs(work, seeds, executor, "Scoring") for row in rows)
 
-    for method in METHODS:
-        for model in ("shipped", "control")[: len(paths)]:
-            own = errors[method]
-            samples = [
-                own[key].to_numpy() for key in ((model, "perfect"), (model, "flawed"), ("measured", "flawed"))
-            ]
-            lost_mm = cost(*samples)
-            share = f"{won_back(*samples) / lost_mm:.0%}" if lost_mm > 0 else "nothing to win"
-            print(
-                f"{method}, {model} model: the errors cost {with_interval(cost, samples)}, "
-                f"and measuring wins back {with_interval(won_back, samples)} ({share})"
-            )
+    print(f"Simulated; {options.lens}; means of {options.subjects} subjects, with 95% intervals")
+    columns = ["slip_mae", "true_x", "true_z", "gaze", "iou", "loss"]
+    print(table.groupby(["method", "errors", "model"])[columns].mean().round(4).to_string())
+    print(pd.DataFrame(summary(table, options.errors)).to_string(index=False))
 
 
 if __name__ == "__main__":
