@@ -19,6 +19,7 @@ from benchlab.codesign.scene_cache import as_tensors
 from benchlab.codesign.steps import Schedule
 from benchlab.compute import default_device
 from benchlab.datasets.photo_batches import Arrays, photo_batch
+from benchlab.datasets.photographs import CLOSED_SHARE
 from benchlab.datasets.rendered import RenderedSet
 from benchlab.errors import InputError
 from benchlab.files import replacing
@@ -76,8 +77,8 @@ def train_photo_model(
 
 def _loss(logits: Tensor, visible_logit: Tensor, pupils: Tensor, visible_share: Tensor) -> Tensor:
     """Overlap and cross-entropy, both in proportion to the pupil's size so that small ones count as much."""
-    showing = (0.5 + (visible_share - _SHOWING_SHARE) / 0.3).clamp(0, 1) * (visible_share > 0.02)
-    closed = (visible_share <= 0.02).float()
+    showing = (0.5 + (visible_share - _SHOWING_SHARE) / 0.3).clamp(0, 1) * (visible_share > CLOSED_SHARE)
+    closed = (visible_share <= CLOSED_SHARE).float()
     edge_px = edge_distance_px(pupils, cell_centres_px(logits, 2))
     inside = (0.5 - edge_px / 2).clamp(0, 1) * (1 - closed)[:, None, None, None]
     found, area = logits.sigmoid(), inside.sum((1, 2, 3))

@@ -12,6 +12,9 @@ from benchlab.rendering import Part
 
 Image = NDArray[np.float32]
 
+CLOSED_SHARE = 0.02
+"""An eye that shows less of its pupil is closed."""
+
 
 class Photograph(NamedTuple):
     pixels: Image
@@ -36,6 +39,8 @@ def photograph(
     _reflect(lit, part, pupil, rng)
     if rng.random() < 0.2:
         _obstruct(lit, pupil, rng)
+    if rng.random() < (0.6 if visible_share < CLOSED_SHARE else 0.15):
+        _soil(lit, part, pupil, rng)
     pixels = _recorded(_blurred(lit, pupil, rng), rng)
     if rng.random() < 0.06:  # a crop that ran past the sensor's edge, filled in
         top_px = int(max(min(rng.uniform(0, 0.3) * shape[0], pupil.cy - 0.25 * pupil.major), 0))
@@ -129,6 +134,16 @@ def _obstruct(image: Image, pupil: Ellipse, rng: np.random.Generator) -> None:
     border_px = int(rng.integers(0, size[1] // 8))
     np.rot90(shade, int(rng.integers(4)))[:border_px] = rng.uniform(0, 1.5)
     image *= cv2.GaussianBlur(shade, (0, 0), rng.uniform(0.5, 2.5))
+
+
+def _soil(image: Image, part: NDArray[np.uint8], pupil: Ellipse, rng: np.random.Generator) -> None:
+    """Put round dark marks on the lids. Otherwise any such spot near a closed eye passes for its pupil."""
+    marks = np.zeros_like(image)
+    for spread in (0.25, 1.5, 3.0)[: rng.integers(1, 4)]:
+        centre = rng.normal(pupil[:2], spread * pupil.major)
+        _spot(marks, centre, pupil.major * rng.uniform(0.12, 0.5), rng)
+    marks *= part < Part.CORNER.value
+    image *= 1 - rng.uniform(0.1, 0.6) * cv2.GaussianBlur(marks, (0, 0), rng.uniform(0.6, 2.5))
 
 
 def _blurred(image: Image, pupil: Ellipse, rng: np.random.Generator) -> Image:
