@@ -139,11 +139,11 @@ def _obstruct(image: Image, pupil: Ellipse, rng: np.random.Generator) -> None:
 def _soil(image: Image, part: NDArray[np.uint8], pupil: Ellipse, rng: np.random.Generator) -> None:
     """Put round dark marks on the lids. Otherwise any such spot near a closed eye passes for its pupil."""
     marks = np.zeros_like(image)
-    for spread in (0.25, 1.5, 3.0)[: rng.integers(1, 4)]:
+    for spread in (0.6, 1.0, 3.0)[: rng.integers(1, 4)]:
         centre = rng.normal(pupil[:2], spread * pupil.major)
         _spot(marks, centre, pupil.major * rng.uniform(0.12, 0.5), rng)
     marks *= part < Part.CORNER.value
-    image *= 1 - rng.uniform(0.1, 0.6) * cv2.GaussianBlur(marks, (0, 0), rng.uniform(0.6, 2.5))
+    image *= 1 - rng.uniform(0.15, 0.7) * cv2.GaussianBlur(marks, (0, 0), rng.uniform(0.6, 2.5))
 
 
 def _blurred(image: Image, pupil: Ellipse, rng: np.random.Generator) -> Image:
