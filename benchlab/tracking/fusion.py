@@ -31,7 +31,7 @@ _FOLLOWED = np.array([
     (0.07,       0.08,       0.14,       0.93, 10.0),  # the network's bias
     (0.015,      0.015,      0.06,       0.95, 6.0),   # the iris's bias
     (0.5 * _DEG, 0.5 * _DEG, 0.3 * _DEG, 0.96, 10.0),  # the bias of the skin's tilt, in radians
-    (1.2 * _DEG, 1.2 * _DEG, 1.2 * _DEG, 1.0,  1.0),   # the tilt
+    (1.2 * _DEG, 1.2 * _DEG, 1.2 * _DEG, 0.995, 1.0),  # the tilt
 ])  # fmt: skip
 _SKIN_NOISE, _CREEP, _NETWORK_BIAS, _IRIS_BIAS, _TILT_BIAS, _TILT, _SIZE = range(0, 19, 3)
 _STILL_MM = 0.2  # a smaller slip may be noise, and leaves the tilt as it was

@@ -34,6 +34,7 @@ _HABITS = Habits(  # the terms are a quadratic in the direction of view, and the
     least_own_px=0.012,
     settled_px=0.1,
     fitted_px=0.35,
+    blurs_px=(1.0, 4.0),  # focus changes with Z, and a hundredth of a pixel matters here
 )
 
 

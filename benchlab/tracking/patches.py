@@ -67,7 +67,7 @@ def match(
         (K,): false for a patch that is known to be covered.
     texture
         (3, K, m): each patch's values, with mean 0 and length 1, and their slopes along columns and rows,
-        less what a gain or an offset could explain.
+        less what a gain, an offset or a blur could explain.
     stiffness
         (K, 2, 2): the sums of the slopes' products.
     overlap, settled_px

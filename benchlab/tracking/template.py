@@ -55,6 +55,7 @@ class Habits(NamedTuple):
     least_own_px: float  # what even the steadiest patch does on its own
     settled_px: float  # a step of a patch so small that another would gain nothing
     fitted_px: float  # the same for a round of fitting, as the RMS over patches
+    blurs_px: tuple[float, ...] = ()  # changes of focus that a patch's place should not depend on
 
 
 class Fit(NamedTuple):
@@ -156,7 +157,10 @@ class Template:
         """Average each patch over the frames, by how like the others it is: a lid or lash may cover it."""
         laid = [self._lay(*frame) for frame in zip(views, parameters, strict=True)]
         samples = np.array(
-            [_sample(view.image, pixels) for view, (_, pixels) in zip(views, laid, strict=True)]
+            [
+                _sample(view.image, pixels, self._habits.blurs_px)
+                for view, (_, pixels) in zip(views, laid, strict=True)
+            ]
         )
         showing = np.array([layout.showing for layout, _ in laid])
         texture = np.median(samples[:, :1], axis=0)
@@ -165,8 +169,11 @@ class Template:
             weights = (showing + 1e-6) / (unlike + np.quantile(unlike, 0.3, axis=0)) ** 2
             shares = (weights / weights.sum(axis=0)).astype(np.float32)
             texture = _normalised(np.einsum("nk,nckm->ckm", shares, samples))
-        texture[1:] -= texture[0] * (texture[1:] * texture[0]).sum(axis=-1, keepdims=True)
-        self._texture = np.ascontiguousarray(texture, np.float32)
+        # What a gain or a blur could explain must not pass for a shift, so the slopes leave it out.
+        for index in (0, *range(3, len(texture))):
+            unit = texture[index] / (np.linalg.norm(texture[index], axis=-1, keepdims=True) + 1e-9)
+            texture[1:] -= unit * (texture[1:] * unit).sum(axis=-1, keepdims=True)
+        texture = self._texture = np.ascontiguousarray(texture[:3], np.float32)
         self._stiffness = np.ascontiguousarray(
             np.einsum("akm,bkm->kab", texture[1:], texture[1:]), np.float64
         )
@@ -204,12 +211,15 @@ class Template:
         self.motion_px = axes @ motion_px
 
 
-def _sample(image: Image, pixels: Image) -> Image:
-    """(3, K, m): the image, and its slopes along columns and rows, at these pixels."""
+def _sample(image: Image, pixels: Image, blurs_px: Sequence[float]) -> Image:
+    """(3 + blurs, K, m): the image, its slopes along columns and rows, and blurs of it, at these pixels."""
     slopes = (cv2.Sobel(image, -1, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0))
-    layers = cv2.merge([image, *slopes])
-    samples = cv2.remap(layers, pixels[0], pixels[1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    return _normalised(np.ascontiguousarray(samples.transpose(2, 0, 1), np.float32))
+    blurred = (cv2.GaussianBlur(image, (0, 0), blur_px) for blur_px in blurs_px)
+    samples = [
+        cv2.remap(layer, pixels[0], pixels[1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        for layer in (image, *slopes, *blurred)
+    ]
+    return _normalised(np.array(samples, np.float32))
 
 
 def _normalised(texture: Image) -> Image:

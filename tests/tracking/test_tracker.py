@@ -78,6 +78,17 @@ def test_a_tilt_of_the_camera_is_not_taken_for_a_turn_of_the_eye(tracker, frames
     assert slip_mm["refined"] < 0.6 * slip_mm["network"]
 
 
+def test_a_change_of_focus_is_not_taken_for_a_slip(tracker, frames):
+    sharp = [tracker.observe(image) for image in frames.test.images]
+    # The network's outputs stay as they were, so that only the registration meets the blur.
+    blurred = [seen._replace(image=cv2.GaussianBlur(seen.image, (0, 0), 1.5)) for seen in sharp]
+    gazes_deg = []
+    for observations in (sharp, blurred):
+        tracker.forget()
+        gazes_deg.append([tracker.estimate(seen).gaze_deg for seen in observations])
+    assert np.nanmean(angle_between_deg(*gazes_deg)) < 0.55
+
+
 def test_skin_that_is_not_the_calibrations_gives_no_gaze(tracker, frames):
     index = np.isfinite(frames.test.pupils[:, 0]).argmax()
     image, (column, row) = frames.test.images[index], frames.test.pupils[index, :2]
