@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from benchlab import __version__
 from benchlab.codesign.architecture import Architecture
-from benchlab.codesign.network import EyeNet, Outputs
+from benchlab.codesign.network import PATCH_PX, EyeNet, Outputs
 from benchlab.errors import InputError
 from benchlab.files import replacing
 from benchlab.study.lens import LensProfile
@@ -20,6 +20,7 @@ from benchlab.tracking.int8 import measure_ranges
 from benchlab.tracking.model import ModelInfo, load_graph
 
 _ARCHITECTURE_KEY = "benchlab.architecture"
+_OPSET = 17
 
 
 class _Published(nn.Module):
@@ -34,10 +35,16 @@ class _Published(nn.Module):
         return pupil.sigmoid(), anchor, visible.sigmoid(), depth, skin.sigmoid()
 
 
+def _space_to_depth(graph: Any, image: Any, _: Any) -> Any:
+    """The same as `pixel_unshuffle` for one channel, and far quicker than its usual export."""
+    return graph.op("SpaceToDepth", image, blocksize_i=PATCH_PX)
+
+
 def to_onnx(network: EyeNet, shape_px: tuple[int, int]) -> onnx.ModelProto:
     """The float graph for one image of this many rows and columns."""
     plain = EyeNet(network.architecture)
     plain.load_state_dict(network.state_dict())
+    torch.onnx.register_custom_op_symbolic("aten::pixel_unshuffle", _space_to_depth, _OPSET)
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter keeps the weights' names and needs no further package. It warns that it is
@@ -51,7 +58,7 @@ def to_onnx(network: EyeNet, shape_px: tuple[int, int]) -> onnx.ModelProto:
             file,  # type: ignore[arg-type]
             input_names=["image"],
             output_names=Outputs._fields,
-            opset_version=17,
+            opset_version=_OPSET,
             dynamo=False,
         )
     graph = onnx.load_model_from_string(file.getvalue())

@@ -14,6 +14,8 @@ from benchlab.codesign.architecture import Architecture, Block
 
 STRIDE = 16
 """An image's height and width must be multiples of this."""
+PATCH_PX = 4
+"""The first layer reads squares of this side as channels."""
 
 _SQUEEZED = 32  # channels inside squeeze and excitation
 _NOMINAL_DISTANCE_MM = 30.0
@@ -62,7 +64,7 @@ class EyeNet(nn.Module):
     def forward(self, image: Tensor) -> Outputs:
         # The root evens out shot noise and spreads the dark tones in which the pupil's edge lies.
         standard = functional.instance_norm((image + 0.002).sqrt())
-        patches = functional.pixel_unshuffle(standard, 4).contiguous(memory_format=torch.channels_last)
+        patches = functional.pixel_unshuffle(standard, PATCH_PX).contiguous(memory_format=torch.channels_last)
         fine = self.stages[0](self.entries[0](patches).relu_())
         middle = self.stages[1](self.entries[1](fine).relu_())
         coarse = self.entries[2](middle)
