@@ -42,7 +42,7 @@ from benchlab.study.yaml_tree import parse_yaml
 from benchlab.tracking.model import read_model_info
 
 _SCENE_FRAMES = 8192  # rendered when the user names no set
-_NEW_RATE, _TUNING_RATE, _POLISHING_RATE = 0.02, 0.005, 0.002
+_NEW_RATE, _TUNING_RATE, _POLISHING_RATE = 0.02, 0.003, 0.002
 _MODEL_ENTRIES = re.compile(r"^(?:model|folds)\s*:.*\n?(?:[ \t-].*\n?)*", re.MULTILINE)
 
 
