@@ -107,6 +107,7 @@ def measure(
 ) -> None:
     """Step X and Z before a point source, and put the magnification and PSFs in the lens's profile."""
     from benchlab.cli.console import ConsoleOperator
+    from benchlab.optics.focus import focus_error_um
     from benchlab.study import Study
     from benchlab.workflows.lens_measure import Sweep, measure_lens
 
@@ -122,6 +123,16 @@ def measure(
         f"The sensor is {result.lens.sensor_distance_mm:.3f} mm from the lens (designed: "
         f"{result.lens.optics.sensor_distance_mm:g}), and the source was {result.distance_mm:.2f} mm from it."
     )
+    error_um = focus_error_um(result.lens)
+    blur_px = (
+        abs(error_um) * result.lens.optics.aperture_mm / result.lens.sensor_distance_mm / result.lens.pitch_um
+    )
+    if blur_px > 1:
+        way = "toward" if error_um > 0 else "away from"
+        typer.echo(
+            f"It is out of focus by {blur_px:.1f} pixels, and no training restores detail. If you can, "
+            f"move the sensor {abs(error_um):.0f} um {way} the lens, and measure again."
+        )
     typer.echo(f"Compare the PSFs with the design in {result.figure_path}.")
     typer.echo(f"The lens needs a new model before it is used: benchlab train STUDY --lens {lens}")
 

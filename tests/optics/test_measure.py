@@ -1,6 +1,7 @@
 """`benchlab lens measure`, on the virtual bench and through the real drivers."""
 
 import io
+import re
 import sys
 
 import cv2
@@ -85,6 +86,21 @@ def test_the_magnification_is_measured_however_well_the_distance_was(
     assert Imager(result.lens).scene_scale().item() == pytest.approx(
         VirtualSensor(rig, LENS).imager.scene_scale().item(), rel=0.004
     )
+
+
+@pytest.mark.parametrize(
+    ("flaws", "way", "move_um"),
+    [
+        ({"spacing_error_um": -120}, "away from", 120),
+        ({"wavelength_shift_nm": 17}, "toward", 17 / 850 * 3000 * (1 + 3 / 30)),  # f goes as 1 / wavelength
+        ({"spacing_error_um": 66, "wavelength_shift_nm": -17}, None, 0),
+    ],
+)
+def test_the_lab_is_told_how_to_refocus(tmp_path, lens_command, flaws, way, move_um):
+    study = study_with(tmp_path / "study", virtual_rig(**flaws))
+    said = lens_command("measure", study.folder, "--lens", "hyperbolic", "--steps", 9, "--frames", 1)
+    advice = re.search(r"move the sensor (\d+) um (.+) the lens", said) or (None, 0, None)
+    assert (float(advice[1]), advice[2]) == (pytest.approx(move_um, rel=0.15), way)
 
 
 def test_a_spacing_error_magnifies_the_image_and_its_labels():
