@@ -11,11 +11,15 @@ def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def free_gpu_bytes() -> int:
+    """Zero without a GPU."""
+    return torch.cuda.mem_get_info()[0] if default_device().type == "cuda" else 0
+
+
 def workers_that_fit() -> int:
     """One process a core, or as many as the GPU has room for, since each opens it for itself."""
-    if default_device().type != "cuda":
-        return cpu_count()
-    return max(1, min(cpu_count(), torch.cuda.mem_get_info()[0] // _GPU_BYTES_PER_WORKER - 1))
+    free_bytes = free_gpu_bytes()
+    return max(1, min(cpu_count(), free_bytes // _GPU_BYTES_PER_WORKER - 1)) if free_bytes else cpu_count()
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

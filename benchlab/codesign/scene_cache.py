@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from benchlab.compute import default_device
+from benchlab.compute import default_device, free_gpu_bytes
 from benchlab.datasets.rendered import RenderedSet
 from benchlab.files import replacing
 from benchlab.optics import Imager
@@ -79,9 +79,9 @@ def open_cache(stems: Sequence[Path], lens: LensProfile) -> Callable[[Indices], 
         rows = {name: [chunks[number][name][row] for number, row in places] for name in ("signal", *_LABELS)}
         return as_tensors({name: np.stack(values) for name, values in rows.items()})
 
-    device, size = default_device(), sum(path.stat().st_size for pair in paths for path in pair)
-    if device.type != "cuda" or 3 * size > torch.cuda.mem_get_info()[0]:
+    if 3 * sum(path.stat().st_size for pair in paths for path in pair) > free_gpu_bytes():
         return from_files
+    device = default_device()
     held = {
         name: torch.cat([torch.from_numpy(chunk_at(n)[name].copy()).to(device) for n in range(len(paths))])
         for name in ("signal", *_LABELS)

@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -92,3 +93,15 @@ def test_labels_lie_where_the_tracker_finds_the_pupil(scenes_folder):
     found = [tracker.find_pupil((signal * 255 + 2).clamp(0, 255).byte().numpy()) for signal in signals]
     offsets_px = np.array(found)[:, :2] - pupils[:, :2].numpy()
     assert abs(offsets_px.mean(axis=0)).max() < 0.15 and np.median(abs(offsets_px)) < 0.2
+
+
+def test_a_gpus_way_through_the_cache_gives_the_same_batch(scenes_folder, tmp_path, monkeypatch):
+    lens, frames = shipped_lens("double-helix"), np.array([60, 61, 62, 63, 4, 5, 6, 7])
+    expected = Scenes(scenes_folder).live(lens)(frames)
+    shutil.copytree(scenes_folder, tmp_path / "copy", ignore=shutil.ignore_patterns("cache"))
+    for module in ("optics.layers", "codesign.scene_cache"):
+        monkeypatch.setattr(f"benchlab.{module}.scenes_at_once", lambda device: 5)
+    monkeypatch.setattr("benchlab.codesign.scene_cache.free_gpu_bytes", lambda: 2**40)
+    (batch_of,) = Scenes(tmp_path / "copy").cached([lens])
+    shutil.rmtree(tmp_path / "copy")  # it holds the frames now
+    torch.testing.assert_close(batch_of(frames)[:6], expected[:6], atol=1e-3, rtol=1e-3)

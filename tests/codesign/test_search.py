@@ -31,6 +31,7 @@ def test_a_search_gives_a_new_lens_whose_model_is_within_the_budget(searched, ti
     )
     assert [row["name"].split("-")[0] for row in candidates].count("random") == 4 and len(candidates) == 6
     assert all(float(row["mmacs"]) <= 40 for row in candidates)
+    assert sorted(row["rows"] for row in candidates if "random" in row["name"]) == ["128", "128", "64", "64"]
     assert front and all(row in candidates for row in front)
     assert outcome.best.name == min(candidates[:4], key=lambda row: float(row["objective"]))["name"]
 
