@@ -1,6 +1,6 @@
 """How much of the slip accuracy that fabrication errors cost is won back by measuring the lens and training.
 
-    python -m benchmarks.experiments.measured_lens FOLDER [--errors 100,3 200,3]
+    python -m benchmarks.experiments.measured_lens FOLDER [--errors=100,3 --errors=-50,0]
 
 On virtual benches with flawed lenses, this does what `benchlab lens measure` and `benchlab train` do, with
 their defaults. Models are then scored on the same virtual subjects. As a control, the design gets as much
@@ -29,7 +29,7 @@ from benchmarks.experiments.score_models import exposed, eye_of, scenes, score
 
 FIRST_SEED = 5000  # apart from the subjects that the tracker and the training's defaults were tuned on
 DIAMETER_ERROR_NM = 5
-ERRORS = ("20,3", "100,3", "200,3", "-100,3", "0,25")
+ERRORS = ("50,3", "100,3", "200,3", "-200,3", "150,-35")  # the last is a long focal length, refocused
 
 
 def flawed_rig(errors):
@@ -71,8 +71,8 @@ def with_interval(differences_mm):
     return "{:.4f} [{:.4f}, {:.4f}]".format(differences_mm.mean(), *result.confidence_interval)
 
 
-def summary(table, errors_tried):
-    slip_mm = table.pivot(index="seed", columns=["method", "errors", "model"], values="slip_mae")
+def summary(table, errors_tried, measure):
+    slip_mm = table.pivot(index="seed", columns=["method", "errors", "model"], values=measure)
     for method in METHODS:
         for errors in errors_tried:
             own = slip_mm[method]
@@ -91,11 +91,12 @@ def summary(table, errors_tried):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--errors", nargs="+", default=ERRORS, help="spacing in µm, and wavelength in nm")
+    parser.add_argument("--errors", action="append", help="spacing in µm, and wavelength in nm")
     parser.add_argument("--lens", default="codesigned")
     parser.add_argument("--scenes", type=Path, help="a set from `benchlab render`")
     parser.add_argument("--subjects", type=int, default=48)
     options = parser.parse_args()
+    options.errors = options.errors or ERRORS
     plan = Plan(scenes=options.scenes)
 
     with open_executor(None, workers_that_fit()) as executor:
@@ -108,9 +109,10 @@ def main():
         table = pd.DataFrame(row for _, rows in run_jobs(work, seeds, executor, "Scoring") for row in rows)
 
     print(f"Simulated; {options.lens}; means of {options.subjects} subjects, with 95% intervals")
-    columns = ["slip_mae", "true_x", "true_z", "gaze", "iou", "loss"]
+    columns = ["slip_mae", "true_slip", "true_x", "true_z", "gaze", "iou", "loss"]
     print(table.groupby(["method", "errors", "model"])[columns].mean().round(4).to_string())
-    print(pd.DataFrame(summary(table, options.errors)).to_string(index=False))
+    for measure in columns[:2]:
+        print(measure, pd.DataFrame(summary(table, options.errors, measure)).to_string(index=False), sep="\n")
 
 
 if __name__ == "__main__":

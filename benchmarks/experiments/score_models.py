@@ -112,6 +112,7 @@ def score(tracker: Tracker, frames: Arrays) -> dict[str, dict[str, float]]:
             **{kind: np.where(truth["kind"] == kind, error_deg, np.nan) for kind in ("lateral", "axial")},
             "to_target": angle_between_deg(gaze_deg, truth["target_deg"]),
             "slip_mae": np.linalg.norm((slip_mm - truth["stage_mm"])[:, ::2], axis=1),
+            "true_slip": np.linalg.norm((slip_mm - true_slip_mm)[:, ::2], axis=1),
             **dict(zip(("true_x", "true_y", "true_z"), abs(slip_mm - true_slip_mm).T, strict=True)),
             "iou": ellipse_iou(np.nan_to_num(pupil), truth["pupil"]),
             "loss": ~valid,
