@@ -29,7 +29,7 @@ from benchmarks.experiments.score_models import exposed, eye_of, scenes, score
 
 FIRST_SEED = 5000  # apart from the subjects that the tracker and the training's defaults were tuned on
 DIAMETER_ERROR_NM = 5
-ERRORS = ("50,3", "100,3", "200,3", "-200,3", "150,-35")  # the last is a long focal length, refocused
+ERRORS = ("150,-35", "-150,35", "50,3", "100,3", "200,3", "-200,3")  # the first two are in focus
 
 
 def flawed_rig(errors):
