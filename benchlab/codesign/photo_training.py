@@ -36,7 +36,7 @@ ARCHITECTURE = Architecture(
 )
 LEARNING_RATE = 0.01
 _STEPS_AHEAD = 24  # making photographs takes many cores to keep up with a GPU
-_SHOWING_SHARE = 0.25  # people mark a pupil that they can see a quarter of
+_SHOWING_SHARE = 0.35  # with less of the pupil showing, its centre is a guess
 
 
 def train_photo_model(

@@ -73,7 +73,7 @@ class PupilFinder:
             return None, 0.0
         close_up = Window(rough.cx, rough.cy, min(CLOSE_UP_PUPILS * rough.major, 1.2 * whole.side_px))
         pupil, shows_close_up = self._look(image, close_up)
-        confidence = (shows_in_whole + shows_close_up) / 2
+        confidence = shows_in_whole * shows_close_up  # a close-up of any dark spot looks like a pupil
         return ((pupil or rough) if confidence >= 0.5 else None), confidence
 
     def _look(self, image: NDArray[np.float32], window: Window) -> tuple[Ellipse | None, float]:

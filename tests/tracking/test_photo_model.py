@@ -12,7 +12,7 @@ from benchlab.tracking.photos import PASSES, PHOTO_MODEL
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("inp", {"iou": 0.86}), ("jlnkls", {"within_5px": 0.85, "closed_eyes_rejected": 0.85})],
+    [("inp", {"iou": 0.86}), ("jlnkls", {"within_5px": 0.95, "closed_eyes_rejected": 0.9})],
 )
 def test_real_eyes(name, least, shared_data, benchlab_cli, tmp_path):
     folder, found = shared_data / "real-eyes" / name, tmp_path / "found.csv"
