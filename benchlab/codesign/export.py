@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.onnx import register_custom_op_symbolic  # type: ignore[attr-defined]
 
 from benchlab import __version__
 from benchlab.codesign.architecture import Architecture
@@ -44,7 +45,7 @@ def to_onnx(network: EyeNet, shape_px: tuple[int, int]) -> onnx.ModelProto:
     """The float graph for one image of this many rows and columns."""
     plain = EyeNet(network.architecture)
     plain.load_state_dict(network.state_dict())
-    torch.onnx.register_custom_op_symbolic("aten::pixel_unshuffle", _space_to_depth, _OPSET)
+    register_custom_op_symbolic("aten::pixel_unshuffle", _space_to_depth, _OPSET)
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter keeps the weights' names and needs no further package. It warns that it is
